@@ -1,0 +1,24 @@
+"""What a user states, checked and frozen into stage functions and a schema."""
+
+from mpcloop.problem.errors import InputError, ProblemError
+from mpcloop.problem.fields import Array, Fields
+from mpcloop.problem.model import Model
+from mpcloop.problem.program import Program, RowKind, Stage
+from mpcloop.problem.schema import Learnable, Limit, Role, Schema
+from mpcloop.problem.statement import Problem
+
+__all__ = [
+    "Array",
+    "Fields",
+    "InputError",
+    "Learnable",
+    "Limit",
+    "Model",
+    "Problem",
+    "ProblemError",
+    "Program",
+    "Role",
+    "RowKind",
+    "Schema",
+    "Stage",
+]

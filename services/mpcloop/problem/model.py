@@ -1,0 +1,45 @@
+"""A checked and frozen problem.
+
+Every function takes flat vectors, from this list and in this order:
+
+    state, action, previous_action, forecast (one row), theta, constants
+
+Where there is no previous action, pass the action itself.
+"""
+
+from dataclasses import dataclass
+
+import casadi as ca
+
+from mpcloop.problem.program import Program
+from mpcloop.problem.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+
+    dynamics: ca.Function
+    """(state, action, forecast, theta, constants) → next state, with the bias correction."""
+
+    stage_cost: ca.Function
+    """(state, action, previous_action, forecast, theta, constants) → `schema.cost_terms`.
+
+    Their sum is what learning minimises: costs and penalties as written, charged on the given
+    state and without corrections, or else the stated objective.
+    """
+
+    state_penalty: ca.Function
+    """(state, forecast, theta, constants) → the penalty on the measured state that V leaves out."""
+
+    limits: ca.Function
+    """(state, action, previous_action, forecast, theta, constants) → h of `schema.limits`.
+
+    A row is broken where h > 0, or h ≠ 0 for an equality. Back-offs are left out.
+    """
+
+    action_bounds: ca.Function
+    """(forecast, theta, constants) → (lower, upper)."""
+
+    program: Program
+    """The optimal control problem, in the engine's form."""
