@@ -1,0 +1,148 @@
+"""The controller that is served, simulated and checked. In order of preference, it plays
+
+1. the MPC's action, pulled towards a random one if it is given a seed;
+2. the plan that breaks the hard limits least, if they cannot be met;
+3. the next move of the last good plan;
+4. the `safe` action.
+"""
+
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from mpcloop.control.decision import Decision, Memory, Source
+from mpcloop.control.limits import Limits
+from mpcloop.control.situation import Situation, take
+from mpcloop.engine import Solution, Solver
+from mpcloop.problem import Array, Model, Problem
+
+# The price of missing the exploration target by one standard deviation, in stage costs: enough to
+# outweigh ordinary costs, and too little to buy the breach of a costly soft limit.
+PULL = 1.0
+
+
+class Controller:
+    """Holds no state between steps, so threads may share it."""
+
+    def __init__(self, problem: Problem | Model | Solver) -> None:
+        self.solver = problem if isinstance(problem, Solver) else Solver(problem)
+        self.model, self.schema = self.solver.model, self.solver.schema
+        self.explores = bool(self.schema.explore.any())
+        self._recovers = any(limit.hard for limit in self.schema.limits)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self.model)
+
+    @cached_property
+    def _relaxed(self) -> Solver:
+        return self.solver.relaxed()
+
+    def prepare(self) -> None:
+        """Compile what a failed solve needs now, rather than while a plant waits for it."""
+        self.limits.prepare()
+        if self._recovers:
+            _ = self._relaxed
+
+    def step(
+        self,
+        state: Array,
+        forecast: Array | None = None,
+        memory: Memory | None = None,
+        theta: Array | None = None,
+        seed: int | np.random.Generator | None = None,
+        *,
+        constants: Array | None = None,
+        applied: Array | None = None,
+        deadline: float | None = None,
+        gradients: bool = False,
+    ) -> Decision:
+        """Decide for one plant, given a state (nx,), or for many, given (B, nx).
+
+        Inputs are flat arrays. In a batch each of the others is shared, or has a leading axis too.
+        There is no exploration without a `seed`. `applied` is what the actuator really did last,
+        and `deadline` is the budget in seconds for all the solves together.
+        """
+        memory = memory or Memory()
+        previous = memory.previous if applied is None else applied
+        due = None if deadline is None else perf_counter() + deadline
+        now = Situation(state, forecast, theta, previous, constants, due)
+
+        solution = now.solve(self.solver, warm=memory.warm, gradients=gradients)
+        best, source = solution, Source.MPC
+        if seed is not None and self.explores and _any(solution.ok):
+            best, source = self._explore(now, solution, memory, seed), Source.EXPLORATION
+        if not (_all(best.ok) and _all(solution.ok)):
+            return self._mend(now, solution, best, memory)
+        sources = source if state.ndim == 1 else np.full(len(state), source, np.int8)
+        kept = Memory(best.action, best.actions, best)
+        return Decision(best.action, best.actions, best.states, sources, solution, kept)
+
+    def _explore(self, now: Situation, greedy: Solution, memory: Memory, seed: Any) -> Solution:
+        noise = np.random.default_rng(seed).standard_normal(greedy.action.shape)
+        target = greedy.action + self.schema.explore * noise
+        return now.solve(
+            self.solver, warm=memory.warm, toward=target, pull=PULL * greedy.cost_scale
+        )
+
+    def _mend(
+        self, now: Situation, greedy: Solution, explored: Solution, memory: Memory
+    ) -> Decision:
+        """Give each plant the best that is left, after some solve has failed."""
+        draft = _Draft(greedy)
+        draft.adopt(greedy, Source.MPC)
+        if explored is not greedy:
+            draft.adopt(explored, Source.EXPLORATION, where=greedy.ok)
+        if self._recovers and draft.open.any():
+            rows = now.rows(draft.open)
+            draft.adopt(now[rows].solve(self._relaxed), Source.RECOVERY, rows)
+        if draft.open.any():
+            rows = now.rows(draft.open)
+            draft.plan[rows], draft.source[rows] = self._fall_back(
+                now[rows], take(memory.plan, rows, 2)
+            )
+        action = draft.plan[..., 0, :].copy()
+        source = Source(int(draft.source)) if now.state.ndim == 1 else draft.source
+        kept = Memory(action, draft.plan, greedy)
+        return Decision(action, draft.plan, draft.states, source, greedy, kept)
+
+    def _fall_back(self, now: Situation, last_plan: Array | None) -> tuple[Array, Any]:
+        horizon = self.schema.horizon
+        plan = np.full((*now.state.shape[:-1], horizon, self.schema.actions.size), np.nan)
+        if last_plan is not None:
+            rest = last_plan[..., 1 : horizon + 1, :]
+            plan[..., : rest.shape[-2], :] = rest
+        used_up = np.isnan(plan[..., 0, 0])
+        move = np.where(used_up[..., None], self.schema.safe, plan[..., 0, :])
+        plan[..., 0, :] = self.limits.clip(move, now)
+        return plan, np.where(used_up, Source.SAFE, Source.PLAN)
+
+
+class _Draft:
+    """Plans that are filled in, plant by plant, from whichever solves succeeded."""
+
+    def __init__(self, like: Solution) -> None:
+        self.plan = np.full_like(like.actions, np.nan)
+        self.states = np.full_like(like.states, np.nan)
+        self.source = np.full(np.shape(like.ok), Source.SAFE, np.int8)
+
+    @property
+    def open(self) -> Any:
+        return self.source == Source.SAFE
+
+    def adopt(self, solution: Solution, source: Source, rows: Any = ..., where: Any = True) -> None:
+        ok = np.asarray(solution.ok & where)
+        self.plan[rows] = np.where(ok[..., None, None], solution.actions, self.plan[rows])
+        self.states[rows] = np.where(ok[..., None, None], solution.states, self.states[rows])
+        self.source[rows] = np.where(ok, source, self.source[rows])
+
+
+# np.all and np.any take microseconds on a plain bool.
+def _all(flags: Any) -> bool:
+    return flags if isinstance(flags, bool) else flags.all()
+
+
+def _any(flags: Any) -> bool:
+    return flags if isinstance(flags, bool) else flags.any()
