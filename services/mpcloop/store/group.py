@@ -1,0 +1,69 @@
+"""All that is stored for the plants that share one problem and one θ."""
+
+import json
+from typing import Any
+
+from mpcloop.problem import Schema
+from mpcloop.store import catalog
+from mpcloop.store.backend import Backend, Cell
+from mpcloop.store.board import Board
+from mpcloop.store.journal import Journal
+from mpcloop.store.ledger import Ledger
+from mpcloop.store.records import Steps, forecast_dtype, step_dtype
+
+FORECAST_SHARE = 0.25  # of the retention, where the problem has forecasts
+REPORT_SECONDS = 24 * 3600
+
+
+class Group(Ledger):
+    def __init__(self, backend: Backend, schema: Schema, name: str, retention: int) -> None:
+        super().__init__(backend, schema, name)
+        spare = int(retention * FORECAST_SHARE) if schema.forecasts.size else 0
+        self.steps = Journal(backend, f"{self._key}:steps", schema, step_dtype, retention - spare)
+        self.forecasts = Journal(backend, f"{self._key}:forecasts", schema, forecast_dtype, spare)
+        self.plans = Board(backend, f"{self._key}:plans")
+        self._learner = Board(backend, f"{self._key}:learner")
+        self._lease: Cell = (f"{self._key}:lease", "holder")
+
+    def append(self, steps: Steps, forecasts: Steps | None = None) -> None:
+        """Store steps, and the whole forecasts of any of them: all or nothing."""
+        entries = [*self.steps.entries(steps)]
+        if forecasts is not None:
+            entries += self.forecasts.entries(forecasts)
+        known: Cell = (f"{self._key}:schemas", self.schema.hash)
+        while not self._backend.write(
+            {}, entries, {known: b"1", catalog.FORMAT_CELL: catalog.FORMAT}
+        ):
+            catalog.read(self._backend)
+            layout = catalog.encode(self.schema.layout)
+            cells = {known: b"1", self._listing: b"1", (catalog.LAYOUTS, self.schema.hash): layout}
+            self._backend.write({**cells})
+
+    def lease(self, holder: str, seconds: float) -> bool:
+        """Take or renew the right to learn for this group, unless another learner has it."""
+        raw, current = self._holder()
+        if current not in (None, holder):
+            return False
+        lease = catalog.encode([holder, self._backend.now() + seconds])
+        return self._backend.write({self._lease: lease}, expect={self._lease: raw})
+
+    def release(self, holder: str) -> None:
+        raw, current = self._holder()
+        if current == holder:
+            self._backend.write({self._lease: None}, expect={self._lease: raw})
+
+    def learner(self) -> str | None:
+        """Return who holds the lease."""
+        return self._holder()[1]
+
+    def report(self, status: dict[str, Any]) -> None:
+        """Say what the learner is doing, for the monitor to show."""
+        self._learner.post({"status": status}, REPORT_SECONDS)
+
+    def last_report(self) -> dict[str, Any]:
+        return self._learner.get("status") or {}
+
+    def _holder(self) -> tuple[bytes | None, str | None]:
+        (raw,) = self._backend.get([self._lease])
+        holder, until = json.loads(raw) if raw else (None, 0)
+        return raw, holder if until > self._backend.now() else None

@@ -1,0 +1,83 @@
+"""The shared backend: a table is a Redis hash, and a log is a stream with ids 1, 2, 3..."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from mpcloop.store.backend import Cell, Entry, Usage
+from mpcloop.store.errors import StoreUnavailable
+
+PREFIX = "mpcloop:"
+
+
+class RedisBackend:
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self._address = parts.netloc.rpartition("@")[2] or parts.path  # never the password
+        # A write whose reply was lost must not be sent again behind the caller's back.
+        self._redis: Any = redis.Redis.from_url(
+            url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
+        )
+        self._write = self._redis.register_script((files(__package__) / "write.lua").read_text())
+
+    def get(self, cells: Sequence[Cell]) -> list[bytes | None]:
+        with self._translated(), self._redis.pipeline() as pipeline:
+            for table, key in cells:
+                pipeline.hget(PREFIX + table, key)
+            return pipeline.execute()
+
+    def table(self, name: str) -> dict[str, bytes]:
+        with self._translated():
+            return {k.decode(): value for k, value in self._redis.hgetall(PREFIX + name).items()}
+
+    def write(
+        self,
+        cells: dict[Cell, bytes | None],
+        entries: Sequence[Entry] = (),
+        expect: dict[Cell, bytes | None] | None = None,
+    ) -> bool:
+        expect = expect or {}
+        keys: list[str] = []
+        arguments: list[Any] = [len(expect), len(cells), len(entries)]
+        for (table, key), value in [*expect.items(), *cells.items()]:
+            keys.append(PREFIX + table)
+            arguments += [key, value or b""]
+        for entry in entries:
+            keys += [PREFIX + entry.log, f"{PREFIX}{entry.log}:usage"]
+            arguments += [entry.payload, entry.records, entry.budget]
+        with self._translated():
+            return bool(self._write(keys, arguments))
+
+    def blocks(self, log: str, numbers: Sequence[int]) -> list[bytes]:
+        unbroken = numbers and numbers[-1] - numbers[0] + 1 == len(numbers)
+        spans = [(numbers[0], numbers[-1])] if unbroken else [(n, n) for n in numbers]
+        with self._translated(), self._redis.pipeline(transaction=False) as pipeline:
+            for first, last in spans:
+                pipeline.xrange(PREFIX + log, first, last)
+            return [fields[b"payload"] for found in pipeline.execute() for _, fields in found]
+
+    def usage(self, log: str) -> Usage:
+        with self._translated():
+            values = self._redis.hmget(f"{PREFIX}{log}:usage", Usage._fields)
+        return Usage(*(int(value) for value in values if value is not None))
+
+    def now(self) -> float:
+        with self._translated():
+            seconds, microseconds = self._redis.time()
+        return seconds + microseconds / 1e6
+
+    def close(self) -> None:
+        self._redis.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            raise StoreUnavailable(f"Redis at {self._address}: {error}") from error
