@@ -57,20 +57,22 @@ class Controller:
         constants: Array | None = None,
         applied: Array | None = None,
         deadline: float | None = None,
-        gradients: bool = False,
+        threads: int | None = None,
+        **options: Any,
     ) -> Decision:
         """Decide for one plant, given a state (nx,), or for many, given (B, nx).
 
         Inputs are flat arrays. In a batch each of the others is shared, or has a leading axis too.
         There is no exploration without a `seed`. `applied` is what the actuator really did last,
-        and `deadline` is the budget in seconds for all the solves together.
+        and `deadline` is the budget in seconds for all the solves together. `options` go to the
+        MPC's own solve: `gradients`, `smoothing`, or a pinned `action`.
         """
         memory = memory or Memory()
         previous = memory.previous if applied is None else applied
         due = None if deadline is None else perf_counter() + deadline
-        now = Situation(state, forecast, theta, previous, constants, due)
+        now = Situation(state, forecast, theta, previous, constants, due, threads)
 
-        solution = now.solve(self.solver, warm=memory.warm, gradients=gradients)
+        solution = now.solve(self.solver, warm=memory.warm, **options)
         best, source = solution, Source.MPC
         if seed is not None and self.explores and _any(solution.ok):
             best, source = self._explore(now, solution, memory, seed), Source.EXPLORATION

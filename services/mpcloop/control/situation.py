@@ -24,9 +24,13 @@ class Situation:
     previous: Array | None
     constants: Array | None
     due: float | None  # on `perf_counter`'s clock
+    threads: int | None
 
     def solve(self, solver: Solver, **options: Any) -> Solution:
-        return (solver.solve if self.state.ndim == 1 else solver.solve_batch)(
+        solve: Any = solver.solve
+        if self.state.ndim > 1:
+            solve, options["threads"] = solver.solve_batch, self.threads
+        return solve(
             self.state,
             forecast=self.forecast,
             theta=self.theta,
@@ -48,6 +52,7 @@ class Situation:
             take(self.previous, rows, 1),
             take(self.constants, rows, 1),
             self.due,
+            self.threads,
         )
 
 

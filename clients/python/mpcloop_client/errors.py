@@ -1,0 +1,55 @@
+"""Why a call failed. The service raises the same classes, and each has one gRPC status."""
+
+import grpc
+
+
+class ClientError(Exception):
+    code = grpc.StatusCode.INTERNAL
+
+
+class InvalidInput(ClientError, ValueError):
+    """A value is unusable, and nothing was stored. The message starts with `field`."""
+
+    code = grpc.StatusCode.INVALID_ARGUMENT
+
+    @property
+    def field(self) -> str:
+        return str(self).partition(": ")[0]
+
+
+class UnknownProblem(ClientError, ValueError):
+    code = grpc.StatusCode.NOT_FOUND
+
+
+class InterfaceChanged(ClientError):
+    """The problem no longer has the inputs and actions that it had when the plant connected."""
+
+    code = grpc.StatusCode.FAILED_PRECONDITION
+
+
+class Denied(ClientError, PermissionError):
+    code = grpc.StatusCode.UNAUTHENTICATED
+
+
+class Overloaded(ClientError):
+    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class Unavailable(ClientError, ConnectionError):
+    """No replica could answer. The same call may succeed later."""
+
+    code = grpc.StatusCode.UNAVAILABLE
+
+
+class Late(Unavailable):
+    code = grpc.StatusCode.DEADLINE_EXCEEDED
+
+
+_KINDS = (InvalidInput, UnknownProblem, InterfaceChanged, Denied, Overloaded, Late, ClientError)
+_BY_CODE = {kind.code: kind for kind in _KINDS}
+
+
+def translate(error: grpc.RpcError, address: str) -> ClientError:
+    if kind := _BY_CODE.get(error.code()):
+        return kind(error.details())
+    return Unavailable(f"no solver answers at {address}: {error.details()}")

@@ -1,0 +1,45 @@
+"""What one worker accepts. docs/security.md lists these."""
+
+import threading
+
+from mpcloop.problem import InputError
+from mpcloop_client.errors import Overloaded
+
+NAME_LENGTH = 128
+BATCH_SIZE = 10_000
+RESENT_STEPS = 1_000
+HTTP_BODY_BYTES = 4 * 2**20
+LONGEST_DEADLINE = 60.0
+STEP_DEADLINE, SOLVE_DEADLINE = 1.0, 30.0  # for requests from the network that give none
+GROUPS = 1_000
+STREAMS, SOLVES, BATCHES = 1_000, 32, 8  # in progress at once
+
+
+def check_name(name: str, field: str) -> None:
+    if not (0 < len(name) <= NAME_LENGTH and name.isprintable()):
+        expected = f"expected 1 to {NAME_LENGTH} printable characters"
+        raise InputError(field, f"{expected}, got {name!r:.60}")
+
+
+def check_deadline(deadline: float | None) -> float | None:
+    if deadline is not None and not deadline > 0:
+        raise InputError("deadline", f"expected a positive number of seconds, got {deadline}")
+    return deadline and min(deadline, LONGEST_DEADLINE)
+
+
+class Slots:
+    """Admits so many at once. The rest are refused, since a queue would only make all late."""
+
+    def __init__(self, size: int, what: str) -> None:
+        self.used, self._size, self._what = 0, size, what
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self.used >= self._size:
+                raise Overloaded(f"this worker is at its limit of {self._size} {self._what}")
+            self.used += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.used -= 1

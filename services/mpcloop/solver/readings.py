@@ -1,0 +1,111 @@
+"""A step as a plant sent it: checked against the schema, and packed as the store's records."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpcloop.problem import Array, InputError, Schema
+from mpcloop.solver.recorder import Entry, Episode
+from mpcloop.store import End, Source, forecast_dtype, step_dtype
+from mpcloop_client.messages import EPISODES, NOTHING, Step
+
+STORED_SOURCES = {
+    "mpc": Source.MPC,
+    "exploration": Source.EXPLORATION,
+    "recovery": Source.FALLBACK,
+    "plan": Source.FALLBACK,
+    "safe": Source.FALLBACK,
+    "manual": Source.MANUAL,
+}
+
+
+@dataclass(slots=True)
+class Reading:
+    step: Step
+    state: Array
+    forecast: Array | None  # (rows, n); None if there is none
+    applied: Array | None
+    constants: Array
+
+
+class Reader:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._record, self._forecast_record = step_dtype(schema), forecast_dtype(schema)
+        self._no_action = np.full(schema.actions.size, np.nan)
+        self._no_forecast = np.full(schema.forecasts.size, np.nan)
+        self._stages = np.arange(schema.horizon + 1)
+
+    def constants(self, values: object) -> Array:
+        if values is None and not self._schema.constants.size:
+            return NOTHING
+        return self._schema.constants.vector(values)
+
+    def read(self, step: Step, constants: Array) -> Reading:
+        schema, forecast, applied = self._schema, None, None
+        state = schema.states.vector(step.state)
+        if step.forecast is not None or (schema.forecasts.size and not step.end):
+            forecast = schema.forecast_rows(step.forecast)
+        if step.applied is not None:
+            applied = schema.actions.vector(step.applied, field="applied")
+        _check_scalars(step)
+        return Reading(step, state, forecast if schema.forecasts.size else None, applied, constants)
+
+    def played(self, step: Step) -> Array | None:
+        """Return the checked action of a resent step."""
+        if not step.episode:
+            raise InputError("episode", "is missing from a resent step")
+        if not -1 <= step.theta_version < 2**31:
+            raise InputError("theta_version", f"{step.theta_version} is out of range")
+        if step.end:
+            return None
+        if step.source not in STORED_SOURCES:
+            raise InputError("source", f"expected one of {', '.join(STORED_SOURCES)}")
+        return self._schema.actions.vector(step.action)
+
+    def entry(
+        self,
+        episode: Episode,
+        reading: Reading,
+        previous: Array | None,
+        action: Array | None,
+        source: str,
+        version: int,
+    ) -> Entry:
+        step, forecast, whole = reading.step, reading.forecast, b""
+        key = (episode.key, step.episode, step.number, step.time or time.time())
+        fields = (
+            *key,
+            version,
+            STORED_SOURCES.get(source, Source.MPC),
+            step.end,
+            reading.state,
+            self._no_action if action is None else action,
+            self._no_action if previous is None else previous,
+            math.nan if step.cost is None else step.cost,
+            self._no_forecast if forecast is None else forecast[0],
+            reading.constants,
+        )
+        if forecast is not None and len(forecast) > 1:
+            rows = forecast.take(self._stages, axis=0, mode="clip")
+            whole = _pack((*key, rows), self._forecast_record)
+        return Entry(episode, step.number, _pack(fields, self._record), whole)
+
+
+def _pack(fields: tuple, dtype: np.dtype) -> bytes:
+    record = np.zeros(1, dtype)  # zeros, so that padding holds nothing of this process
+    record[0] = fields
+    return record.tobytes()
+
+
+def _check_scalars(step: Step) -> None:
+    for field, value in (("cost", step.cost), ("time", step.time)):
+        if value is not None and not math.isfinite(value):
+            raise InputError(field, f"is {value}")
+    for field, value in (("episode", step.episode), ("number", step.number)):
+        if not 0 <= value < EPISODES:
+            raise InputError(field, f"expected a whole number below 2^53, got {value}")
+    if not End.NO <= step.end <= End.TERMINAL:
+        raise InputError("end", f"unknown value {step.end}")
