@@ -15,6 +15,8 @@ NAMED = {
     "forecast": "forecasts",
     "rows": "forecasts",
     "constants": "constants",
+    "states": "states",
+    "actions": "actions",
 }
 
 
@@ -22,7 +24,7 @@ def obstacle(old: Layout, new: Schema, dtype: np.dtype) -> str | None:
     """Say why records of `old` mean nothing under `new`, if that is so."""
     if old.dt != new.dt:
         return f"dt was {old.dt}"
-    if "rows" in _fields(dtype) and old.horizon < new.horizon:
+    if any(dtype[name].ndim == 2 for name in _fields(dtype)) and old.horizon < new.horizon:
         return f"the horizon was {old.horizon}"
     for name in _fields(dtype):
         if name in NAMED:
@@ -39,7 +41,9 @@ def carry_records(records: np.ndarray, old: Layout, new: Schema, dtype: np.dtype
     """Lay records out as `dtype`. There must be no `obstacle`."""
     carried = np.zeros(len(records), dtype)
     for name in _fields(dtype):
-        values = records[name][:, : new.horizon + 1] if name == "rows" else records[name]
+        values = records[name]
+        if dtype[name].ndim == 2:  # a row for each stage
+            values = values[:, : dtype[name].shape[0]]
         if name in NAMED:
             before, after = getattr(old, NAMED[name]), getattr(new, NAMED[name])
             for part, place in after.slices.items():

@@ -5,13 +5,14 @@ from typing import Any
 
 from mpcloop.problem import Schema
 from mpcloop.store import catalog
-from mpcloop.store.backend import Backend, Cell
+from mpcloop.store.backend import Backend, Cell, Entry
 from mpcloop.store.board import Board
 from mpcloop.store.journal import Journal
 from mpcloop.store.ledger import Ledger
-from mpcloop.store.records import Steps, forecast_dtype, step_dtype
+from mpcloop.store.records import Steps, forecast_dtype, plan_dtype, step_dtype
 
 FORECAST_SHARE = 0.25  # of the retention, where the problem has forecasts
+PLAN_BYTES = 4 * 2**20
 REPORT_SECONDS = 24 * 3600
 
 
@@ -21,7 +22,7 @@ class Group(Ledger):
         spare = int(retention * FORECAST_SHARE) if schema.forecasts.size else 0
         self.steps = Journal(backend, f"{self._key}:steps", schema, step_dtype, retention - spare)
         self.forecasts = Journal(backend, f"{self._key}:forecasts", schema, forecast_dtype, spare)
-        self.plans = Board(backend, f"{self._key}:plans")
+        self.plans = Journal(backend, f"{self._key}:plans", schema, plan_dtype, PLAN_BYTES)
         self._learner = Board(backend, f"{self._key}:learner")
         self._lease: Cell = (f"{self._key}:lease", "holder")
 
@@ -30,14 +31,10 @@ class Group(Ledger):
         entries = [*self.steps.entries(steps)]
         if forecasts is not None:
             entries += self.forecasts.entries(forecasts)
-        known: Cell = (f"{self._key}:schemas", self.schema.hash)
-        while not self._backend.write(
-            {}, entries, {known: b"1", catalog.FORMAT_CELL: catalog.FORMAT}
-        ):
-            catalog.read(self._backend)
-            layout = catalog.encode(self.schema.layout)
-            cells = {known: b"1", self._listing: b"1", (catalog.LAYOUTS, self.schema.hash): layout}
-            self._backend.write({**cells})
+        self._write(entries)
+
+    def append_plans(self, plans: Steps) -> None:
+        self._write([*self.plans.entries(plans)])
 
     def lease(self, holder: str, seconds: float) -> bool:
         """Take or renew the right to learn for this group, unless another learner has it."""
@@ -67,3 +64,12 @@ class Group(Ledger):
         (raw,) = self._backend.get([self._lease])
         holder, until = json.loads(raw) if raw else (None, 0)
         return raw, holder if until > self._backend.now() else None
+
+    def _write(self, entries: list[Entry]) -> None:
+        """Append blocks, first storing their layout if this store has not seen it."""
+        known: Cell = (f"{self._key}:schemas", self.schema.hash)
+        ready: dict[Cell, bytes | None] = {known: b"1", catalog.FORMAT_CELL: catalog.FORMAT}
+        while not self._backend.write({}, entries, expect=ready):
+            catalog.read(self._backend)
+            layout = {(catalog.LAYOUTS, self.schema.hash): catalog.encode(self.schema.layout)}
+            self._backend.write({known: b"1", self._listing: b"1", **layout})

@@ -1,4 +1,4 @@
-"""Steps and whole forecasts, as packed numpy records.
+"""Steps, whole forecasts and plans, as packed numpy records.
 
 A step's record is written when the step is solved, before its outcome is known. So what the
 actuator did and what it cost are in the record of the step after it.
@@ -70,6 +70,11 @@ def forecast_dtype(schema: Schema | Layout) -> np.dtype:
     return np.dtype([*KEY, ("rows", "<f8", (schema.horizon + 1, schema.forecasts.size))])
 
 
+def plan_dtype(schema: Schema | Layout) -> np.dtype:
+    states = ("states", "<f8", (schema.horizon + 1, schema.states.size))
+    return np.dtype([*KEY, states, ("actions", "<f8", (schema.horizon, schema.actions.size))])
+
+
 def plant_key(plant: str) -> int:
     """Return the number that stands for a plant's id in records."""
     return int.from_bytes(hashlib.blake2b(plant.encode(), digest_size=8).digest())
@@ -77,7 +82,7 @@ def plant_key(plant: str) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Records of `step_dtype` or `forecast_dtype`, and the id behind each `plant` key."""
+    """Records of one of the types above, and the id behind each `plant` key."""
 
     records: np.ndarray
     plants: dict[int, str] = field(default_factory=dict)
