@@ -1,0 +1,53 @@
+"""The parameters that `learn_corrections()` adds, and the terms that they make."""
+
+from dataclasses import dataclass, field, replace
+
+import casadi as ca
+import numpy as np
+
+from mpcloop.problem.arguments import CORRECTION_PREFIX
+from mpcloop.problem.declarations import Declarations, Parameter, column
+from mpcloop.problem.schema import Learnable, Role
+
+
+@dataclass(frozen=True)
+class Corrections:
+    bias: ca.SX | float = 0.0
+    stage_cost: ca.SX | float = 0.0
+    terminal_cost: ca.SX | float = 0.0
+    initial_cost: ca.SX | float = 0.0
+    backoffs: dict[int, ca.SX] = field(default_factory=dict)  # by the relation's index
+
+
+def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
+    """Return the declarations with θ extended, and the terms to add to the MPC."""
+    if not d.corrections:
+        return d, Corrections()
+    parameters = dict(d.parameters)
+
+    def add(role: Role, *shape: int, limit: str | None = None) -> ca.SX:
+        name = CORRECTION_PREFIX + role + (f".{limit}" if limit else "")
+        symbol = ca.SX.sym(name, *shape)
+        zeros = np.zeros(symbol.numel())
+        parameters[name] = Parameter(
+            symbol, shape, zeros, zeros - np.inf, zeros + np.inf, Learnable(role, True, limit)
+        )
+        return symbol
+
+    def quadratic(z: ca.SX, hessian: Role, gradient: Role) -> ca.SX:
+        n = z.numel()
+        return ca.dot(z, add(hessian, n, n) @ z) / 2 + ca.dot(add(gradient, n), z)
+
+    bias, backoffs = add(Role.BIAS, d.x.numel()), {}
+    for name in dict.fromkeys(row.name for row in d.relations if row.penalty is not None):
+        rows = [i for i, row in enumerate(d.relations) if row.name == name]
+        symbols = ca.vertsplit(add(Role.BACKOFF, len(rows), limit=name))
+        backoffs.update(zip(rows, symbols, strict=True))
+    corrections = Corrections(
+        bias,
+        quadratic(column([d.x, d.u]), Role.STAGE_HESSIAN, Role.STAGE_GRADIENT),
+        quadratic(d.x, Role.TERMINAL_HESSIAN, Role.TERMINAL_GRADIENT),
+        quadratic(d.x, Role.INITIAL_HESSIAN, Role.INITIAL_GRADIENT) + add(Role.INITIAL_OFFSET),
+        backoffs,
+    )
+    return replace(d, parameters=parameters), corrections

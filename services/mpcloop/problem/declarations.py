@@ -1,0 +1,122 @@
+"""A problem as it was stated, before it is checked as a whole."""
+
+from dataclasses import dataclass, field
+
+import casadi as ca
+
+from mpcloop.problem.fields import Array, Fields, Shape
+from mpcloop.problem.schema import Learnable
+
+
+@dataclass(frozen=True)
+class Variable:
+    symbol: ca.SX
+    shape: Shape
+
+    @property
+    def flat(self) -> ca.SX:
+        return ca.vec(self.symbol.T)  # by rows
+
+
+@dataclass(frozen=True)
+class State(Variable):
+    periodic: bool
+
+
+@dataclass(frozen=True)
+class Action(Variable):
+    change: ca.SX  # stands for the move since the previous action
+    lower: ca.SX
+    upper: ca.SX
+    max_change: Array
+    explore: Array
+    guess: Array | None
+    safe: Array | None
+
+
+@dataclass(frozen=True)
+class Parameter(Variable):
+    initial: Array
+    lower: Array
+    upper: Array
+    learnable: Learnable
+
+
+@dataclass(frozen=True)
+class Relation:
+    """One row: h ≤ 0, or h = 0."""
+
+    name: str
+    h: ca.SX
+    equality: bool
+    penalty: ca.SX | None  # None: hard
+    at_end: bool
+
+
+@dataclass(frozen=True)
+class Integration:
+    method: str
+    substeps: int
+
+
+@dataclass
+class Declarations:
+    name: str
+    horizon: int
+    dt: float | None
+    discount: float
+    states: dict[str, State] = field(default_factory=dict)
+    actions: dict[str, Action] = field(default_factory=dict)
+    forecasts: dict[str, Variable] = field(default_factory=dict)
+    constants: dict[str, Variable] = field(default_factory=dict)
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    steps: dict[str, ca.SX] = field(default_factory=dict)
+    rates: dict[str, ca.SX] = field(default_factory=dict)
+    integration: Integration | None = None
+    costs: dict[str, ca.SX] = field(default_factory=dict)
+    terminal_costs: dict[str, ca.SX] = field(default_factory=dict)
+    relations: list[Relation] = field(default_factory=list)
+    objective: ca.SX | None = None
+    corrections: bool = False
+
+    @property
+    def x(self) -> ca.SX:
+        return stack(self.states)
+
+    @property
+    def u(self) -> ca.SX:
+        return stack(self.actions)
+
+    @property
+    def p(self) -> ca.SX:
+        return stack(self.forecasts)
+
+    @property
+    def c(self) -> ca.SX:
+        return stack(self.constants)
+
+    @property
+    def theta(self) -> ca.SX:
+        return stack(self.parameters)
+
+    @property
+    def change(self) -> ca.SX:
+        return column([action.change for action in self.actions.values()])
+
+    @property
+    def action_bounds(self) -> tuple[ca.SX, ca.SX]:
+        actions = self.actions.values()
+        return column([a.lower for a in actions]), column([a.upper for a in actions])
+
+
+def column(parts: list) -> ca.SX:
+    """Join scalars and columns into one dense column, which may be empty."""
+    return ca.densify(ca.vertcat(ca.SX(0, 1), *parts))
+
+
+def stack(variables: dict) -> ca.SX:
+    return column([variable.flat for variable in variables.values()])
+
+
+def fields(kind: str, variables: dict) -> Fields:
+    return Fields(kind, {name: variable.shape for name, variable in variables.items()})

@@ -1,0 +1,146 @@
+"""From declarations to a `Model`: its schema and the functions that describe the plant."""
+
+from dataclasses import replace
+
+import casadi as ca
+import numpy as np
+
+from mpcloop.problem.arguments import constant_entries
+from mpcloop.problem.assembly import assemble, remembered_actions
+from mpcloop.problem.corrections import with_corrections
+from mpcloop.problem.declarations import Declarations, Relation, column, fields
+from mpcloop.problem.fields import Array
+from mpcloop.problem.integrators import next_state
+from mpcloop.problem.model import Model
+from mpcloop.problem.schema import Limit, Schema
+from mpcloop.problem.validation import validate
+
+
+def freeze(d: Declarations) -> Model:
+    validate(d)
+    d, corrections = with_corrections(replace(d, relations=d.relations + _rate_limits(d)))
+    dynamics = next_state(d) + corrections.bias
+    terms = _stage_cost_terms(d)
+    schema = _schema(d, dynamics, terms)
+    x, u, p, theta, c = d.x, d.u, d.p, d.theta, d.c
+    previous = ca.SX.sym("previous", u.numel())
+
+    def of_a_step(name: str, entries: list[ca.SX]) -> ca.Function:
+        value = ca.substitute(column(entries), d.change, u - previous)
+        return ca.Function(name, [x, u, previous, p, theta, c], [value])
+
+    on_state = [
+        _penalty(row)
+        for row, limit in zip(d.relations, schema.limits, strict=True)
+        if limit.on_state and not limit.hard and not limit.at_end
+    ]
+    return Model(
+        schema,
+        dynamics=ca.Function("dynamics", [x, u, p, theta, c], [dynamics]),
+        stage_cost=of_a_step("stage_cost", list(terms.values())),
+        state_penalty=ca.Function("state_penalty", [x, p, theta, c], [sum(on_state, ca.SX(0))]),
+        limits=of_a_step("limits", [row.h for row in d.relations]),
+        action_bounds=ca.Function("action_bounds", [p, theta, c], list(d.action_bounds)),
+        program=assemble(d, schema, dynamics, corrections),
+    )
+
+
+def _rate_limits(d: Declarations) -> list[Relation]:
+    return [
+        Relation(f"{name}.max_change", sign * action.change[i] - most, False, None, False)
+        for name, action in d.actions.items()
+        for i, most in enumerate(action.max_change)
+        if most < np.inf
+        for sign in (1, -1)
+    ]
+
+
+def _penalty(row: Relation) -> ca.SX:
+    return row.penalty * (ca.fabs(row.h) if row.equality else ca.fmax(0, row.h))
+
+
+def _stage_cost_terms(d: Declarations) -> dict[str, ca.SX]:
+    if d.objective is not None:
+        return {"objective": d.objective}
+    terms = dict(d.costs)
+    for row in d.relations:
+        if row.penalty is not None and not row.at_end:
+            terms[row.name] = terms.get(row.name, 0) + _penalty(row)
+    return terms
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema:
+    actions, parameters = d.actions.values(), d.parameters.values()
+    lower, upper = (
+        constant_entries(bound, side * np.inf)
+        for bound, side in zip(d.action_bounds, (-1, 1), strict=True)
+    )
+
+    def first_given(*choices: Array | None) -> Array:
+        return next(choice for choice in choices if choice is not None)
+
+    # Zero is the natural guess, unless the bounds shut it out.
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    middle = (np.where(bounded, lower, 0) + np.where(bounded, upper, 0)) / 2
+    neutral = np.clip(np.where((lower > 0) | (upper < 0), middle, 0), lower, upper)
+    layout = fields("action", d.actions)
+    guesses = [
+        first_given(a.guess, a.safe, neutral[layout.slices[n]]) for n, a in d.actions.items()
+    ]
+    used = ca.which_depends(dynamics, d.theta, 1, False) if d.parameters else []
+    return Schema(
+        name=d.name,
+        horizon=d.horizon,
+        dt=d.dt,
+        discount=d.discount,
+        states=fields("state", d.states),
+        actions=layout,
+        forecasts=fields("forecast", d.forecasts),
+        constants=fields("constants", d.constants),
+        theta=fields("theta", d.parameters),
+        periodic=np.array([s.periodic for s in d.states.values() for _ in s.flat.nonzeros()]),
+        action_lower=lower,
+        action_upper=upper,
+        max_change=_joined([a.max_change for a in actions]),
+        explore=_joined([a.explore for a in actions]),
+        guess=_joined(guesses),
+        safe=_joined([first_given(a.safe, g) for a, g in zip(actions, guesses, strict=True)]),
+        learnables={name: parameter.learnable for name, parameter in d.parameters.items()},
+        theta_initial=_joined([parameter.initial for parameter in parameters]),
+        theta_lower=_joined([parameter.lower for parameter in parameters]),
+        theta_upper=_joined([parameter.upper for parameter in parameters]),
+        in_dynamics=np.array(used, bool),
+        cost_terms=tuple(terms),
+        limits=_limits(d),
+        uses_previous_action=bool(remembered_actions(d))
+        or ca.depends_on(column(list(terms.values())), d.change),
+    )
+
+
+def _limits(d: Declarations) -> tuple[Limit, ...]:
+    z, acting = column([d.x, d.u]), column([d.u, d.change])
+    labels = fields("", d.states | d.actions).labels
+    label_of = {e.element_hash(): label for e, label in zip(z.nonzeros(), labels, strict=True)}
+
+    def describe(row: Relation) -> Limit:
+        on_state = not ca.depends_on(row.h, acting)
+        limit = Limit(row.name, row.penalty is None, row.equality, on_state, row.at_end)
+        symbol, *others = ca.symvar(row.h)
+        slope = ca.jacobian(row.h, symbol)
+        if others or symbol.element_hash() not in label_of or not slope.is_constant():
+            return limit
+        if slope.is_zero() or not row.h.is_smooth():
+            return limit
+        bound = -float(ca.substitute(row.h, symbol, ca.SX(0)) / slope) + 0.0
+        return replace(
+            limit,
+            variable=label_of[symbol.element_hash()],
+            lower=bound if row.equality or float(slope) < 0 else None,
+            upper=bound if row.equality or float(slope) > 0 else None,
+        )
+
+    return tuple(describe(row) for row in d.relations)

@@ -1,0 +1,243 @@
+"""`Problem`: the words in which a user states one stage of an optimal control problem."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from mpcloop.problem import arguments as check
+from mpcloop.problem.declarations import (
+    Action,
+    Declarations,
+    Integration,
+    Parameter,
+    Relation,
+    State,
+    Variable,
+)
+from mpcloop.problem.errors import ProblemError
+from mpcloop.problem.freeze import freeze
+from mpcloop.problem.integrators import METHODS
+from mpcloop.problem.model import Model
+from mpcloop.problem.schema import Learnable, Role
+
+
+class Problem:
+    """Minimise γ^N T(x_N) + Σ γ^k L(x_k, u_k, p_k) over `horizon` steps of length `dt`."""
+
+    def __init__(
+        self, name: str, horizon: int, dt: float | None = None, discount: float = 1.0
+    ) -> None:
+        self._declared = Declarations(
+            check.problem_name(name),
+            check.count(horizon, "horizon"),
+            None if dt is None else check.positive(dt, "dt"),
+            check.positive(discount, "discount", at_most=1),
+        )
+        self._model: Model | None = None
+
+    @property
+    def name(self) -> str:
+        return self._declared.name
+
+    def build(self) -> Model:
+        """Check the whole problem and freeze it. `Solver` and `Loop` do this themselves."""
+        if self._model is None:
+            self._model = freeze(self._declared)
+        return self._model
+
+    def state(self, name: str, size: int | None = None, periodic: bool = False) -> ca.SX:
+        """Declare a state. A periodic one is an angle in radians."""
+        variable = self._variable(name, size)
+        self._edit().states[name] = State(variable.symbol, variable.shape, periodic)
+        return variable.symbol
+
+    def action(
+        self,
+        name: str,
+        size: int | None = None,
+        bounds: Any = None,
+        max_change: Any = None,
+        explore: Any = None,
+        guess: Any = None,
+        safe: Any = None,
+    ) -> ca.SX:
+        """Declare an action. Its bounds may hold forecasts, constants and learnables."""
+        variable, part = self._variable(name, size), f"action {name!r}"
+        n, shape = variable.symbol.numel(), variable.shape
+        lower, upper = (
+            check.expression(bound, f"a bound of {part}", n, repeat=True)
+            for bound in check.pair(bounds, part)
+        )
+        known = check.constant_entries(lower, -np.inf), check.constant_entries(upper, np.inf)
+        check.check_order(*known, part)
+
+        def amount(value: Any, word: str, default: float) -> np.ndarray:
+            given = default if value is None else value
+            amounts = check.spread(given, shape, f"{word} of {part}", infinite=default == np.inf)
+            check.check_inside(amounts, np.zeros(n), np.full(n, np.inf), f"{word} of {part}")
+            return amounts
+
+        def point(value: Any, word: str) -> np.ndarray | None:
+            if value is None:
+                return None
+            values = check.spread(value, shape, f"the {word} value of {part}")
+            check.check_inside(values, *known, f"the {word} value of {part}")
+            return values
+
+        self._edit().actions[name] = Action(
+            variable.symbol,
+            shape,
+            change=ca.SX.sym(f"change({name})", n),
+            lower=lower,
+            upper=upper,
+            max_change=amount(max_change, "max_change", np.inf),
+            explore=amount(explore, "explore", 0.0),
+            guess=point(guess, "guess"),
+            safe=point(safe, "safe"),
+        )
+        return variable.symbol
+
+    def forecast(self, name: str, size: int | None = None) -> ca.SX:
+        """Declare an input that the plant gives for every stage."""
+        variable = self._edit().forecasts[name] = self._variable(name, size)
+        return variable.symbol
+
+    def constant(self, name: str, size: int | None = None) -> ca.SX:
+        """Declare a value that each plant gives once, and that is never learned."""
+        variable = self._edit().constants[name] = self._variable(name, size)
+        return variable.symbol
+
+    def learnable(self, name: str, value: Any, bounds: Any = None, tune: bool = True) -> ca.SX:
+        """Declare a part of θ: a number, a vector or a matrix. `tune=False` only fits it."""
+        part = f"learnable {self._new_name(name)!r}"
+        initial = check.array(value, part)
+        if initial.ndim > 2 or not initial.size:
+            raise ProblemError(f"{part} must be a number, a vector or a matrix")
+        lower, upper = (
+            check.spread(bound, initial.shape, f"a bound of {part}", infinite=True)
+            for bound in check.pair(bounds, part)
+        )
+        check.check_order(lower, upper, part)
+        check.check_inside(initial.ravel(), lower, upper, part)
+        symbol = ca.SX.sym(name, *initial.shape)
+        self._edit().parameters[name] = Parameter(
+            symbol, initial.shape, initial.flatten(), lower, upper, Learnable(Role.DECLARED, tune)
+        )
+        return symbol
+
+    def change(self, action: ca.SX) -> ca.SX:
+        """Return an action's move since the step before; zero where that one is unknown."""
+        d, action = self._declared, check.expression(action, "the argument of change()")
+        actions = {entry.element_hash() for entry in d.u.nonzeros()}
+        if any(entry.element_hash() not in actions for entry in action.nonzeros()):
+            raise ProblemError("change() takes an action of this problem, or entries of one")
+        return ca.substitute(action, d.u, d.change)
+
+    def step(self, named: Mapping[str, Any] | None = None, /, **next_states: Any) -> None:
+        """Give states their next values."""
+        self._edit().steps.update(self._dynamics({**(named or {}), **next_states}))
+
+    def ode(
+        self,
+        named: Mapping[str, Any] | None = None,
+        /,
+        method: str = "rk4",
+        substeps: int = 1,
+        **rates: Any,
+    ) -> None:
+        """Give states their time derivatives, integrated over `dt` with the action held."""
+        if self._declared.dt is None:
+            raise ProblemError("ode() needs the length of a step: Problem(..., dt=...)")
+        if method not in METHODS:
+            raise ProblemError(f"unknown method {method!r}; expected one of {', '.join(METHODS)}")
+        integration = Integration(method, check.count(substeps, "substeps"))
+        if self._declared.integration not in (None, integration):
+            raise ProblemError("all ode() calls must give the same method and substeps")
+        self._edit().rates.update(self._dynamics({**(named or {}), **rates}))
+        self._declared.integration = integration
+
+    def cost(self, named: Mapping[str, Any] | None = None, /, **terms: Any) -> None:
+        """Add named costs at stages 0..N−1."""
+        self._edit().costs.update(self._terms(named, terms, self._cost_names()))
+
+    def terminal_cost(self, named: Mapping[str, Any] | None = None, /, **terms: Any) -> None:
+        """Add named costs at stage N."""
+        self._edit().terminal_costs.update(
+            self._terms(named, terms, set(self._declared.terminal_costs))
+        )
+
+    def objective(self, expression: Any) -> None:
+        """State the stage cost that learning minimises, where it differs from the MPC's."""
+        self._edit().objective = check.expression(expression, "the objective", 1)
+
+    def require(self, name: str, *relations: Any, at: str | None = None) -> None:
+        """Add a hard limit."""
+        self._limit(name, relations, None, at)
+
+    def prefer(self, name: str, *relations: Any, penalty: Any, at: str | None = None) -> None:
+        """Add a soft limit: each unit by which a relation is broken costs `penalty`."""
+        self._limit(name, relations, penalty, at)
+
+    def learn_corrections(self) -> None:
+        """Add a model bias, back-offs and quadratic cost terms to θ, all starting at zero."""
+        self._edit().corrections = True
+
+    def _edit(self) -> Declarations:
+        self._model = None
+        return self._declared
+
+    def _new_name(self, name: str) -> str:
+        d = self._declared
+        if check.part_name(name) in d.states | d.actions | d.forecasts | d.constants | d.parameters:
+            raise ProblemError(f"the name {name!r} is declared twice")
+        return name
+
+    def _variable(self, name: str, size: int | None) -> Variable:
+        shape = check.vector_shape(size, repr(self._new_name(name)))
+        return Variable(ca.SX.sym(name, *shape), shape)
+
+    def _dynamics(self, given: dict[str, Any]) -> dict[str, ca.SX]:
+        d, checked = self._declared, {}
+        for name, value in given.items():
+            if name not in d.states:
+                raise ProblemError(f"{name!r} is not a state; the states are {', '.join(d.states)}")
+            if name in d.steps or name in d.rates:
+                raise ProblemError(f"state {name!r} is given dynamics twice")
+            size = d.states[name].symbol.numel()
+            checked[name] = check.expression(value, f"the dynamics of {name!r}", size)
+        return checked
+
+    def _cost_names(self) -> set[str]:
+        return {*self._declared.costs, *(r.name for r in self._declared.relations)}
+
+    def _terms(self, named: Any, terms: dict[str, Any], taken: set[str]) -> dict[str, ca.SX]:
+        if named is not None and not isinstance(named, Mapping):
+            raise ProblemError("give each cost a name, as in cost(energy=...)")
+        checked = {}
+        for name, value in {**(named or {}), **terms}.items():
+            if check.part_name(name) in taken:
+                raise ProblemError(f"the name {name!r} is given to two costs or limits")
+            checked[name] = check.expression(value, f"cost {name!r}", 1)
+        return checked
+
+    def _limit(self, name: str, relations: tuple, penalty: Any, at: str | None) -> None:
+        part = f"limit {check.part_name(name)!r}"
+        if name in self._cost_names():
+            raise ProblemError(f"the name {name!r} is given to two costs or limits")
+        if at not in (None, "end"):
+            raise ProblemError(f"{part}: `at` can only be 'end', not {at!r}")
+        if not relations:
+            raise ProblemError(f"{part} has no relation")
+        rows = [row for relation in relations for row in check.rows_of(relation, part)]
+        penalties = [None] * len(rows)
+        if penalty is not None:
+            given = check.expression(penalty, f"the penalty of {part}", len(rows), repeat=True)
+            if (check.constant_entries(given, 1.0) <= 0).any():
+                raise ProblemError(f"the penalty of {part} must be above 0")
+            penalties = ca.vertsplit(given)
+        self._edit().relations += [
+            Relation(name, h, equality, price, at == "end")
+            for (h, equality), price in zip(rows, penalties, strict=True)
+        ]
