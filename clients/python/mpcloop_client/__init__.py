@@ -1,4 +1,4 @@
-"""The client of mpcloop's solver service. `mpcloop_client.aio` has the same interface for asyncio."""
+"""The client of mpcloop's solver service. `mpcloop_client.aio` is the same for asyncio."""
 
 from mpcloop_client.client import Client, connect
 from mpcloop_client.errors import (

@@ -83,7 +83,8 @@ class Client:
     ) -> Solution:
         """Solve once, with no exploration and no logging.
 
-        `inputs` are forecast, theta, action, previous_action, constants, gradients, deadline, group.
+        `inputs` are `group`, and as for `Solver.solve`: forecast, theta, action, previous_action,
+        constants, gradients and deadline.
         """
         request = _solve_request(problem, state, trajectories=trajectories, **inputs)
         return wire.decode_solution(self._call("Solve", request))

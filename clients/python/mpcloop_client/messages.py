@@ -81,6 +81,10 @@ class Details:
     dvalue_daction: Array | None = None
     degenerate: Any = None
 
+    @property
+    def asked(self) -> bool:
+        return self.states is not None or self.dvalue_dstate is not None
+
     def __repr__(self) -> str:
         shown = ("action", "status", "fallback", "theta_version")
         parts = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)

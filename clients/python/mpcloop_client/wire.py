@@ -261,7 +261,7 @@ def _plain(message: pb.Problem, name: str) -> Any:
 
 
 def _encode_details(details: Details, encode: Any) -> pb.Details | None:
-    if details.states is None and details.dvalue_dstate is None:
+    if not details.asked:
         return None
     given = {name: getattr(details, name) for name in DETAILS}
     return pb.Details(**{name: encode(a) for name, a in given.items() if a is not None})

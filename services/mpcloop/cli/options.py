@@ -1,5 +1,7 @@
 """Arguments and flags that commands share."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +23,22 @@ def together(*decorators: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+class Size(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int:
+        parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I?))?B?", str(value).upper())
+        if not parts:
+            self.fail(f"expected bytes, as in 500MB or 2GiB, got {value!r}", param, ctx)
+        power = " KMGT".index(parts[2] or " ")
+        return int(float(parts[1]) * (1024 if parts[3] else 1000) ** power)
+
+
+def use_one_thread() -> None:
+    """Keep BLAS from starting threads that spin beside the plants'. Call it before numpy loads."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def _default_store() -> str:

@@ -101,5 +101,3 @@ class Heads:
 def _announce(group: Group, head: Head) -> None:
     where = {"problem": group.schema.name, "group": group.name, "version": head.stable.number}
     log.info("%(problem)s/%(group)s runs θ version %(version)d", where, extra=where)
-    if aside := head.stable.set_aside:
-        log.warning("stored values that no longer apply are set aside: %s", ", ".join(aside))

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from mpcloop.problem import Model, Problem, ProblemError
@@ -10,7 +11,7 @@ from mpcloop.solver.heads import Heads
 from mpcloop.solver.recorder import Recorder
 from mpcloop.solver.served import Served
 from mpcloop.solver.steps import Stepper
-from mpcloop.store import Store
+from mpcloop.store import Store, StoreUnavailable
 from mpcloop_client.backlog import Backlog
 from mpcloop_client.errors import UnknownProblem
 from mpcloop_client.messages import (
@@ -94,8 +95,8 @@ class Service:
         return Plant(_LocalLink(self), problem, id, group, constants, explore, deadline)
 
     def count(self, event: str, problem: str, n: int = 1) -> None:
-        if self._meter and problem in self.problems:  # a caller's own text is never a label
-            self._meter.count(event, problem, n)
+        if self._meter:  # a caller's own text never becomes a label
+            self._meter.count(event, problem if problem in self.problems else "", n)
 
     def flush(self) -> None:
         """Store every step so far."""
@@ -109,6 +110,8 @@ class Service:
         """Compile the fallbacks, then store steps and follow θ in the background."""
         for served in self.problems.values():
             served.controller.prepare()
+        with suppress(StoreUnavailable):  # not ready, then, until the follower gets through
+            self.heads.load_all()
         self.recorder.start()
         self._follower.start()
 

@@ -127,7 +127,14 @@ class Stepper:
             )
             seconds = perf_counter() - started
             self._meter.step(
-                episode.group, episode.plant, reply.status, reply.fallback, seconds, *shown
+                episode.group,
+                episode.plant,
+                step.episode,
+                step.number,
+                reply.status,
+                reply.fallback,
+                seconds,
+                *shown,
             )
             if solution.retried:
                 self._count("retried", request.problem, 1)

@@ -1,0 +1,80 @@
+"""The JSON of `solve` and `step`. Numbers are checked by the problem's schema, which names them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from mpcloop_client.messages import EPISODES
+
+_ANY_NUMBERS = [{"type": "array", "items": {}}, {"type": "object"}, {"type": "number"}]
+_NUMBERS = "Numbers in declaration order, or an object of them by name."
+Numbers = Annotated[Any, WithJsonSchema({"anyOf": _ANY_NUMBERS, "description": _NUMBERS})]
+MaybeNumbers = Annotated[
+    Any, WithJsonSchema({"anyOf": [*_ANY_NUMBERS, {"type": "null"}], "description": _NUMBERS})
+]
+Whole = Annotated[int, Field(ge=0, lt=EPISODES)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    state: Numbers
+    forecast: MaybeNumbers = None
+    constants: MaybeNumbers = None
+    group: str | None = Field(None, description="Instead of the query's.")
+    gradients: bool = False
+    deadline: float | None = Field(None, gt=0, description="Seconds.")
+
+
+class SolveBody(_Body):
+    theta: MaybeNumbers = None
+    action: MaybeNumbers = Field(None, description="Pins the first action; `value` is then Q.")
+    previous_action: MaybeNumbers = None
+    trajectories: bool = True
+
+
+class StepBody(_Body):
+    plant: str
+    memory: str | None = Field(None, description="From the last reply. None starts an episode.")
+    cost: float | None = Field(None, description="Of the previous step.")
+    applied: MaybeNumbers = Field(None, description="What the actuator did at the previous step.")
+    end: Literal["truncated", "terminal"] | None = Field(None, description="Ends the episode.")
+    explore: bool = True
+    trajectories: bool = False
+    flush: bool = Field(False, description="Answer only once the step is stored.")
+    episode: Whole = Field(0, description="With `number`, for a plant that may skip steps.")
+    number: Whole = 0
+    time: float | None = Field(None, description="Seconds since 1970; by default, now.")
+
+
+class _Answer(BaseModel):
+    """Trajectories and gradients that were asked for come as further fields, named as in Python."""
+
+    model_config = ConfigDict(extra="allow")
+
+    action: list[float]
+    named_action: dict[str, Any]
+    status: str
+    fallback: bool
+    theta_version: int
+    value: float | None
+
+
+class SolveAnswer(_Answer):
+    ok: bool
+    iterations: int
+
+
+class StepAnswer(_Answer):
+    source: str
+    violated: list[str]
+    plan: list[list[float]]
+    memory: str | None
+    episode: int
+    number: int
+    flushed: bool
+
+
+class Refusal(BaseModel):
+    detail: str
+    field: str | None = None

@@ -1,0 +1,143 @@
+"""`solve` and `step` over HTTP."""
+
+import binascii
+from collections.abc import Callable
+from time import thread_time
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from mpcloop.problem import InputError
+from mpcloop.solver import quotas
+from mpcloop.solver.http_bodies import SolveBody, StepBody
+from mpcloop.solver.service import Service
+from mpcloop.solver.settings import Tokens
+from mpcloop_client import errors, wire
+from mpcloop_client.messages import (
+    TERMINAL,
+    TRUNCATED,
+    ControlRequest,
+    Reply,
+    Solution,
+    SolveRequest,
+    Step,
+)
+
+ENDS = {None: 0, "truncated": TRUNCATED, "terminal": TERMINAL}
+STATUSES: dict[type, int] = {
+    errors.Denied: 401,
+    errors.UnknownProblem: 404,
+    errors.InterfaceChanged: 409,
+    errors.Overloaded: 429,
+    errors.Unavailable: 503,
+}
+# A step that takes less CPU time than this runs on the event loop, and saves a hop to a thread.
+QUICK_SECONDS = 0.002
+
+
+class HttpControl:
+    def __init__(self, service: Service, tokens: Tokens) -> None:
+        self._service, self._tokens = service, tokens
+        self._threads = quotas.Slots(quotas.SOLVES, "slow HTTP requests at once")
+        self._quick: dict[str, bool] = {}
+
+    async def answer(
+        self, route: str, name: str, group: str, body: bytes, authorization: str | None
+    ) -> tuple[int, bytes]:
+        """Return the HTTP status and the JSON for a call of `solve` or `step`."""
+        try:
+            self._tokens.admit(authorization)
+            self._service.served(name)
+            answer = await (self._step if route == "step" else self._solve)(name, group, body)
+            return 200, to_json(answer, inf_nan_mode="null", fallback=_plain)
+        except (InputError, ValidationError) as error:
+            self._service.count("invalid", name)
+            fault = error if isinstance(error, InputError) else _first_fault(error)
+            return 422, to_json({"detail": str(fault), "field": fault.field})
+        except errors.ClientError as error:
+            if isinstance(error, errors.Overloaded):
+                self._service.count("refused", name)
+            return STATUSES[type(error)], to_json({"detail": str(error)})
+
+    async def _solve(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
+        body = SolveBody.model_validate_json(raw)
+        given = {"group": body.group or group, "deadline": body.deadline or quotas.SOLVE_DEADLINE}
+        request = SolveRequest(name, **dict(body) | given)
+        solution = await self._on_thread(self._service.solve, request)
+        return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
+
+    async def _step(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
+        request = _control_request(name, group, StepBody.model_validate_json(raw))
+        waits = request.flush or not self._service.heads.has(name, request.group)
+        if self._quick.get(name) and not waits:
+            reply = self._timed_step(request)
+        else:
+            reply = await self._on_thread(self._timed_step, request)
+        return self._common(name, reply) | {
+            "source": reply.source,
+            "violated": reply.violated,
+            "plan": reply.plan.tolist(),
+            "memory": binascii.b2a_base64(reply.memory, newline=False).decode() or None,
+            "episode": reply.episode,
+            "number": reply.number,
+            "flushed": reply.flushed,
+        }
+
+    def _timed_step(self, request: ControlRequest) -> Reply:
+        started = thread_time()
+        reply = self._service.step(request)
+        self._quick[request.problem] = thread_time() - started < QUICK_SECONDS
+        return reply
+
+    async def _on_thread(self, work: Callable[[Any], Any], request: Any) -> Any:
+        with self._threads:
+            return await run_in_threadpool(work, request)
+
+    def _common(self, name: str, answer: Reply | Solution) -> dict[str, Any]:
+        actions = self._service.served(name).schema.actions
+        found = {
+            "action": answer.action.tolist(),
+            "named_action": actions.named(answer.action) if len(answer.action) else {},
+            "status": answer.status,
+            "fallback": answer.fallback,
+            "theta_version": answer.theta_version,
+            "value": answer.value,
+        }
+        if answer.asked:
+            found |= {k: v for k in wire.DETAILS if (v := getattr(answer, k)) is not None}
+        return found
+
+
+def _control_request(name: str, group: str, body: StepBody) -> ControlRequest:
+    try:
+        memory = binascii.a2b_base64(body.memory or "", strict_mode=True)
+    except ValueError:
+        raise InputError("memory", "is not as a reply gave it") from None
+    place = (ENDS[body.end], body.episode, body.number, body.time)
+    return ControlRequest(
+        name,
+        body.group or group,
+        body.plant,
+        body.constants,
+        Step(body.state, body.forecast, body.cost, body.applied, *place),
+        memory,
+        body.deadline or quotas.STEP_DEADLINE,
+        body.explore,
+        body.gradients,
+        body.trajectories,
+        flush=body.flush,
+    )
+
+
+def _first_fault(error: ValidationError) -> InputError:
+    # An unknown name is the likely reason why a required one is missing.
+    fault = min(error.errors(include_input=False), key=lambda e: e["type"] != "extra_forbidden")
+    reason = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return InputError(str(fault["loc"][0])[:60] if fault["loc"] else "body", reason)
+
+
+def _plain(value: np.ndarray | np.generic) -> Any:
+    return value.tolist()
