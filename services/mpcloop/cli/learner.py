@@ -1,0 +1,44 @@
+"""`mpcloop learner`."""
+
+import os
+import signal
+from contextlib import suppress
+
+import click
+
+from mpcloop.cli import options
+
+flags = options.together(
+    options.option("--method", default="twin", help="How to learn; see docs/learning.md."),
+    options.option(
+        "--approve",
+        type=click.Choice(["auto", "manual"]),
+        default="auto",
+        help="With manual, a θ that passes the gate waits for `mpcloop theta approve`.",
+    ),
+    options.option("--seed", type=click.IntRange(0), help="Makes the learner's draws repeatable."),
+)
+
+
+@click.command()
+@options.files
+@options.store
+@flags
+@options.log_format
+def command(
+    files: tuple[str, ...], store: str, method: str, approve: str, seed: int | None, log_format: str
+) -> None:
+    """Run the learner service: read the plants' steps, improve θ, check it and publish it."""
+    options.use_one_thread()
+    from mpcloop.cli.loading import load_problems
+    from mpcloop.learner import LearnerService
+    from mpcloop.monitor import configure_logging
+    from mpcloop.store import Store
+
+    configure_logging(log_format == "json")
+    if hasattr(os, "nice"):
+        os.nice(10)  # a solver on the same machine has deadlines, and comes first
+    # A round is safe to abandon at any point, so there is no need to wait for its end.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), Store(store) as opened:
+        LearnerService(load_problems(files), opened, method, seed, approve).run()

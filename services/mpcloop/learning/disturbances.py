@@ -1,0 +1,75 @@
+"""The law of what the model cannot predict, learned from its errors w:
+
+    w_t = Σ_l memory_l · w_{t−l} + e_t
+
+Each e_t is drawn from the logged ones. Where there are forecasts, it comes from steps whose
+forecast looked alike, which keeps what goes with the weather or the time of day.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from mpcloop.learning.equations import PROBES
+from mpcloop.learning.fitting import fit_memory, innovations, lagged
+from mpcloop.learning.transitions import Indices, Transitions
+from mpcloop.problem import Array
+
+ANALOGUES = 64
+# Strata of the errors, ranked by size. They narrow towards the rare ones that break limits.
+EDGES = 1 - np.linspace(1, 0, PROBES + 1) ** 2.5
+
+
+class Disturbances:
+    def __init__(self, errors: Array, data: Transitions) -> None:
+        self.errors, self._data = errors, data
+        self.memory = fit_memory(errors, data)
+        self.innovations = innovations(errors, data, self.memory)
+        self._past = lagged(errors, data)
+
+    def probe(
+        self, rng: np.random.Generator, rows: Indices, weights: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return `PROBES` values of e that stand for its whole law, and their odds.
+
+        They have the shapes (T, S, PROBES, nx) and (T, S, PROBES) for logged `rows` (T, S).
+        `weights` (S, n) says how much each logged row counts.
+        """
+        pools = self._pools
+        ranks = EDGES[:-1] + np.diff(EDGES) * rng.random((*rows.shape, PROBES))
+        places = np.minimum(ranks * pools.shape[1], pools.shape[1] - 1).astype(np.intp)
+        picks = pools[rows[..., None] % len(pools), places]
+        odds = np.broadcast_to(np.diff(EDGES), picks.shape)
+        if weights is not None:
+            odds = odds * weights[np.arange(rows.shape[1])[:, None], picks]
+        return self.innovations[picks], odds / odds.sum(axis=-1, keepdims=True)
+
+    def colour(self, shocks: Array, starts: Indices) -> Array:
+        """Turn e (T, S, nx) into w, carrying on from the logged past of the rows `starts`."""
+        if not self.memory.any():
+            return shocks
+        lags = len(self.memory)
+        path = np.concatenate([self._past[::-1, starts], shocks])
+        for t in range(len(shocks)):
+            path[t + lags] += (self.memory[::-1, None] * path[t : t + lags]).sum(axis=0)
+        return path[lags:]
+
+    @cached_property
+    def _pools(self) -> Indices:
+        """For each row, or once for all, the rows to draw from, from mild to extreme."""
+        size = (_standardised(self.innovations) ** 2).sum(axis=1)
+        forecasts = _standardised(self._data.forecast.reshape(len(size), -1))
+        if len(size) < 2 * ANALOGUES or not forecasts.any():
+            return np.argsort(size)[None]
+        shapes = np.linalg.eigh(forecasts.T @ forecasts)[1][:, -6:]
+        points = forecasts @ shapes
+        # Equal forecasts are told apart by time, so that they do not all share one pool.
+        points = np.c_[points, np.linspace(0, 1e-3, len(size))]
+        alike = KDTree(points).query(points, ANALOGUES)[1]
+        return np.take_along_axis(alike, np.argsort(size[alike], axis=1), axis=1)
+
+
+def _standardised(values: Array) -> Array:
+    varies = np.ptp(values, axis=0) > 0
+    return varies * (values - values.mean(axis=0)) / np.where(varies, values.std(axis=0), 1)

@@ -1,0 +1,23 @@
+"""The learning methods, by name. A method's module is imported only when it is used."""
+
+from importlib import import_module
+
+from mpcloop.learning.methods.method import Lesson, Method, Proposal
+from mpcloop.problem import InputError
+
+__all__ = ["METHODS", "Lesson", "Method", "Proposal", "find_method"]
+
+METHODS = {
+    "twin": ("twin", "TwinTuning"),
+    "fit": ("fit", "OneStepFit"),
+    "fit-multistep": ("fit", "MultiStepFit"),
+}
+
+
+def find_method(method: str | type[Method]) -> type[Method]:
+    if not isinstance(method, str):
+        return method
+    if method not in METHODS:
+        raise InputError("method", f"expected one of {', '.join(METHODS)}, got {method!r}")
+    module, name = METHODS[method]
+    return getattr(import_module(f"{__name__}.{module}"), name)

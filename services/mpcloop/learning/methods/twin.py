@@ -1,0 +1,73 @@
+"""Fit the model, build a twin of the plant around it, and tune θ for closed-loop cost on that."""
+
+import numpy as np
+
+from mpcloop.learning.descent import descend
+from mpcloop.learning.equations import Equations
+from mpcloop.learning.fitting import fit_model
+from mpcloop.learning.methods.method import Lesson, Method, Proposal
+from mpcloop.learning.search import Search
+from mpcloop.learning.simulation import Simulator
+from mpcloop.learning.space import Space, limit_noise, tiers
+from mpcloop.learning.transitions import Indices
+from mpcloop.learning.twin import Twin
+from mpcloop.problem import Array
+
+TRANSITIONS_PER_PARAMETER = 100
+MOST_SEARCHED = 24  # parameters; with more, the solver's gradients take over
+MARGINS = (0, 1, 2, 3)  # back-offs to start from, in deviations of a disturbance
+SOLVES = 150_000
+
+
+class TwinTuning(Method):
+    def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
+        super().__init__(equations, rng)
+        self._last: Proposal | None = None  # the search carries on, whatever the gate said
+
+    def propose(self, lesson: Lesson) -> Proposal:
+        twin = Twin(self.equations, lesson.data, lesson.fitted)
+        search, noise = Search(Simulator(twin), lesson.theta, self.rng), limit_noise(twin)
+        solves = SOLVES * np.clip(len(lesson.data) / 1000, 0.3, 1)
+        starts = self._starts(lesson, twin, noise)
+        search.simulator.price_states(self._last.theta if self._last else starts[-1], self.rng)
+        theta = search.best(starts, 0.15 * solves)
+
+        searched, supported = self._parameters(len(lesson.data))
+        many = len(supported) > len(searched)
+        if len(searched):
+            space = Space.around(self.equations, theta, searched, search.visited(theta, 24), noise)
+            theta = self._search(search, space, (0.45 if many else 0.85) * solves)
+        if many:
+            theta = descend(search, theta, supported, 0.4 * solves)
+        self._last = Proposal(theta, twin.fit.theta, {"parameters_tuned": len(supported)})
+        return self._last
+
+    def _starts(self, lesson: Lesson, twin: Twin, noise: Array) -> Array:
+        """Return what was good before, the same on the new model, and new fits with margins."""
+        earlier = [Proposal(lesson.theta, lesson.fitted), *filter(None, [self._last])]
+        starts = [old.theta for old in earlier]
+        starts += [old.theta + twin.fit.theta - old.fitted for old in earlier]
+        plain = fit_model(self.equations, lesson.data, twin.fit.theta).theta
+        starts += [model + k * noise for model in (twin.fit.theta, plain) for k in MARGINS]
+        return self.schema.project_theta(np.array(starts))
+
+    def _parameters(self, transitions: int) -> tuple[Indices, Indices]:
+        """Return the entries of θ to search blindly, and all that the data support."""
+        supported = searched = np.zeros(0, np.intp)
+        for tier in tiers(self.schema):
+            size = len(supported) + len(tier)
+            if len(supported) and size > transitions / TRANSITIONS_PER_PARAMETER:
+                break
+            supported = np.r_[supported, tier]
+            searched = supported if size <= MOST_SEARCHED else searched
+        return searched, supported
+
+    def _search(self, search: Search, space: Space, solves: float) -> Array:
+        size = len(space.entries)
+        if not size:
+            return space.centre
+        # A policy may not move at all until a parameter has passed some threshold.
+        leaps = np.vstack([np.zeros(size), 1.5 * np.eye(size), -1.5 * np.eye(size)])
+        space.centre = search.best(space.thetas(leaps), 0.15 * solves)
+        point = search.evolve(space, 0.4, 0.7 * solves)
+        return search.best(space.thetas(np.outer([0, 0.5, 1], point)), 0.15 * solves)

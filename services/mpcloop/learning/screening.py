@@ -1,0 +1,103 @@
+"""Set aside what must not be learned from: glitches, stuck sensors, and a plant that is no more."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpcloop.learning.equations import Equations
+from mpcloop.learning.fitting import fit_model, noise_floor
+from mpcloop.learning.transitions import Mask, Transitions
+from mpcloop.problem import Array
+
+GLITCH = 6.0  # times the largest ordinary deviation
+SHORTEST = 20  # transitions on either side of a change
+SPLITS = 40  # places at which a change is looked for
+
+
+def without_glitches(equations: Equations, data: Transitions) -> Transitions:
+    """Drop transitions whose states cannot be believed, and forget costs that cannot."""
+    errors, terms = equations.evaluate(data, equations.schema.theta_initial)
+    kept = np.isfinite(errors).all(axis=1) & np.isfinite(terms).all(axis=1)
+    for moves in equations.difference(data.next_state, data.state).T:
+        kept &= ~_glitches(moves)
+    wrong = _glitches(np.where(kept, data.cost - terms.sum(axis=1), np.nan))
+    return replace(data, cost=np.where(wrong | np.isinf(data.cost), np.nan, data.cost))[kept]
+
+
+def without_stuck_sensors(data: Transitions) -> Transitions:
+    """Drop transitions in which a reading was frozen, and the jump with which it came back."""
+    sensors = zip(data.state.T, data.next_state.T, strict=True)
+    stuck = np.any([_stuck(before, after) for before, after in sensors], axis=0)
+    return data[~(stuck | (np.roll(stuck, 1) & (data.run_length > 0)))]
+
+
+def _glitches(values: Array) -> Mask:
+    """Find the few values that dwarf all the others. What happens more often is real."""
+    known = values[np.isfinite(values)]
+    few = max(4, len(known) // 1000)
+    if len(known) <= 2 * few:
+        return np.zeros(len(values), bool)
+    middle = np.median(known)
+    ordinary = np.sort(np.abs(known - middle))[-few - 1]
+    return np.abs(values - middle) > GLITCH * ordinary
+
+
+def _stuck(before: Array, after: Array) -> Mask:
+    """Find readings that repeat for longer than this sensor's habits allow."""
+    still = before == after
+    starts = still & ~np.r_[False, still[:-1]]
+    if still.all() or not still.any():
+        return np.zeros(len(still), bool)
+    # Each run counts once, so that a long fault does not make repeats look usual.
+    chance = starts.sum() / (1 + (~still).sum() + starts.sum())
+    run = np.cumsum(starts)
+    length = np.bincount(run[still], minlength=run[-1] + 1)[run]
+    stuck = still & (starts.sum() * chance ** (length - 1.0) < 0.01)
+    for end in (after.min(), after.max()):
+        if (starts & (after == end)).sum() >= 3:  # an empty tank, not a fault
+            stuck &= after != end
+    return stuck
+
+
+def since_last_change(equations: Equations, data: Transitions, start: Array) -> Transitions:
+    """Return the transitions since the model's errors last changed their law for good."""
+    while len(data) >= 2 * SHORTEST:
+        errors, _ = equations.evaluate(data, fit_model(equations, data, start).theta)
+        lagged = np.where(data.run_length[:, None] > 0, np.roll(errors, 1, axis=0), 0)
+        causes = np.c_[data.state, data.action, data.present, lagged][data.by_time]
+        later = _rows_after_change(causes, errors[data.by_time], noise_floor(equations, data, 0.05))
+        if not later:
+            break
+        data = data.latest(later)
+    return data
+
+
+def _rows_after_change(causes: Array, errors: Array, floor: Array) -> int:
+    """Test, by likelihood ratio, one linear law for the errors against two in succession."""
+    count, width = len(errors), causes.shape[1] + 1
+    shortest = max(SHORTEST, 4 * width)
+    if count < 2 * shortest:
+        return 0
+    scaled = (causes - causes.mean(axis=0)) / np.maximum(causes.std(axis=0), 1e-12)
+    table = np.c_[np.ones(count), scaled, errors]
+
+    def variance(rows: Array) -> Array:
+        gram = rows.T @ rows
+        cross = gram[:width, width:]
+        weights = np.linalg.solve(gram[:width, :width] + 1e-6 * np.eye(width), cross)
+        left = gram.diagonal()[width:] - (cross * weights).sum(axis=0)
+        return np.maximum(left / len(rows), floor**2)
+
+    def gain(split: int) -> float:
+        before, after, share = variance(table[:split]), variance(table[split:]), split / count
+        # A plant that has merely become quiet is still described by the older data.
+        separate = share * np.log(before) + (1 - share) * np.log(after)
+        common = np.log(share * before + (1 - share) * after)
+        return count / 2 * (np.log(whole) - np.where(after > before, separate, common)).max()
+
+    whole = variance(table)
+    splits = np.linspace(shortest, count - shortest, SPLITS).astype(int)
+    best = int(np.argmax([gain(split) for split in splits]))
+    around = splits[max(best - 1, 0)], splits[min(best + 1, SPLITS - 1)]
+    split = max(np.linspace(*around, SPLITS // 2).astype(int), key=gain)
+    return count - split if gain(split) > 40 + 1.5 * width * np.log(count) else 0
