@@ -1,0 +1,74 @@
+"""What logged steps cost, over time, by named term and by version of θ."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from mpcloop.engine import vectorize
+from mpcloop.monitor.bodies import Costs, VersionCost
+from mpcloop.problem import Array, Model
+from mpcloop.store import Group
+
+SAMPLE = 20_000  # steps read for one chart, however many are stored
+POINTS, STEPS_PER_POINT = 120, 5
+
+
+def costs(model: Model, group: Group, last: int | None) -> Costs:
+    steps = group.steps.latest(last) if last else group.steps.sample(SAMPLE)
+    records = steps.unique().records
+    action, reported = outcomes(records)
+    is_reported = bool(np.isfinite(reported).any())
+    terms = _declared(model, records, action, group.head().stable.fitted)
+    cost = reported if is_reported else terms.sum(axis=1)
+
+    usable = np.flatnonzero(np.isfinite(cost) & (records["end"] == 0))
+    usable = usable[np.argsort(records["time"][usable], kind="stable")]
+    time, version, cost = records["time"][usable], records["version"][usable], cost[usable]
+    points = min(POINTS, -(-len(usable) // STEPS_PER_POINT))
+    point = np.arange(len(usable)) * points // max(1, len(usable))
+    numbers, first, which, counts = np.unique_all(version)
+    by_version = zip(
+        numbers.tolist(), time[first], counts.tolist(), _means(which, cost), strict=True
+    )
+    return Costs(
+        reported=is_reported,
+        time=_means(point, time),
+        cost=_means(point, cost),
+        terms={
+            name: _means(point, terms[usable, i]) for i, name in enumerate(model.schema.cost_terms)
+        },
+        versions=[VersionCost(version=n, since=t, steps=k, cost=c) for n, t, k, c in by_version],
+    )
+
+
+def outcomes(records: np.ndarray) -> tuple[Array, Array]:
+    """Return each sorted record's applied action and reported cost, as told by its successor."""
+    after = np.minimum(np.arange(len(records)) + 1, len(records) - 1)
+    joined = records["step"][after] == records["step"] + 1
+    for key in ("plant", "episode"):
+        joined &= records[key][after] == records[key]
+    applied = records["previous_action"][after]
+    action = np.where(joined[:, None] & np.isfinite(applied), applied, records["action"])
+    # A sample may hold a step without its neighbours. The cost before it then stands in.
+    alone = ~joined & ~np.roll(joined, 1)
+    cost = np.where(joined, records["previous_cost"][after], np.nan)
+    return action, np.where(alone, records["previous_cost"], cost)
+
+
+def _declared(model: Model, records: np.ndarray, action: Array, fitted: Array) -> Array:
+    if not len(records):
+        return np.zeros((0, len(model.schema.cost_terms)))
+    theta = np.where(model.schema.in_dynamics, fitted, model.schema.theta_initial)
+    previous = np.where(np.isnan(records["previous_action"]), action, records["previous_action"])
+    given = (records["state"], action, previous, records["forecast"], theta, records["constants"])
+    return _stage_cost(model)(*given)
+
+
+@cache
+def _stage_cost(model: Model) -> Callable:
+    return vectorize(model.stage_cost)
+
+
+def _means(sets: np.ndarray, values: Array) -> list:
+    return (np.bincount(sets, values) / np.bincount(sets)).tolist()

@@ -1,0 +1,98 @@
+// The panels that are text.
+
+import { $, clock, count, duration, empty, html, number, percent, plural, row, say, sum } from "./dom.js";
+import { lately } from "./plots.js";
+
+const MOST_ENTRIES = 6; // of one block of θ; a larger block is shown by its norm
+const TONES = { promoted: "good", probation: "info", pending: "warn", rolled_back: "bad", restored: "warn" };
+const EVENTS = {
+  fallbacks: "Fallback actions",
+  retried: "Cold retries",
+  invalid: "Refused as invalid",
+  refused: "Refused for overload",
+  dropped: "Steps dropped",
+};
+
+const words = (name) => name.replaceAll("_", " ");
+const tile = (title, value, note, tone = "") =>
+  html("div", { class: `tile ${tone}` }, html("h2", {}, title), html("b", {}, value), html("p", {}, note));
+
+function costTile({ cost, versions }) {
+  if (!cost.length) return tile("Cost per step", "–", "no steps yet");
+  const now = lately(cost), first = versions.find((v) => v.version >= 0);
+  if (versions.length < 2 || !first?.cost) return tile("Cost per step", number(now), "recent mean");
+  const change = (now - first.cost) / Math.abs(first.cost);
+  const note = `${percent(change)} from ${number(first.cost)} under v${first.version}`;
+  return tile("Cost per step", number(now), note, change < 0 ? "good" : "");
+}
+
+function versionTile({ version, time, candidate, pending, share }) {
+  const note = candidate ? `v${candidate.version} on probation, ${number(100 * share, 2)}% of plants`
+    : pending ? `v${pending.version} waits for approval`
+    : time ? `made ${clock(time)}` : "the initial values";
+  return tile("θ in force", `v${version}`, note, pending ? "warn" : "");
+}
+
+export function tiles({ costs, theta, plants, service, learning: { storage } }) {
+  const { statuses, events: { fallbacks = 0, dropped = 0 }, latency } = service;
+  const steps = sum(Object.values(statuses)), failed = steps - (statuses.solved ?? 0);
+  const stored = `${number(storage.bytes / 1e6, 2)} MB · ${count(dropped)} dropped`;
+  $("tiles").replaceChildren(
+    costTile(costs),
+    versionTile(theta),
+    tile("Plants", count(plants.length), `served by ${plural(service.workers, "worker")}`),
+    tile("Step latency", duration(latency.median), `median · p99 ${duration(latency.p99)}`),
+    tile("Failed solves", count(failed), `${plural(fallbacks, "fallback")} in ${plural(steps, "step")}`, failed ? "warn" : ""),
+    tile("Steps stored", count(storage.steps), stored, dropped ? "bad" : ""),
+  );
+}
+
+/** Rows of [label, value in each version] for one named block of θ. */
+function entries(name, blocks) {
+  const flat = blocks.map((block) => [block].flat(2)), size = flat[0].length;
+  if (size > MOST_ENTRIES) return [[`‖${name}‖`, ...flat.map((v) => Math.sqrt(sum(v.map((x) => x * x))))]];
+  const columns = blocks[0][0]?.length;
+  const index = (i) => (columns ? `${Math.floor(i / columns)},${i % columns}` : i);
+  const label = (i) => (Array.isArray(blocks[0]) ? `${name}[${index(i)}]` : name);
+  return flat[0].map((_, i) => [label(i), ...flat.map((values) => values[i])]);
+}
+
+export function theta(shown) {
+  const next = shown.candidate ?? shown.pending, versions = next ? [shown, next] : [shown];
+  const columns = [shown.initial, ...versions.map((version) => version.theta)];
+  const all = Object.keys(shown.initial).flatMap((name) => entries(name, columns.map((c) => c[name])));
+  const rows = all.filter(([, ...values]) => values.some(Boolean)).map(([label, ...values]) => {
+    const [first, last] = [values[0], values.at(-1)];
+    const change = first === last ? "" : first ? percent((last - first) / Math.abs(first)) : "new";
+    return row([label, ...values.map((value) => number(value)), change]);
+  });
+  const heading = row(["", "initial", ...versions.map((v) => `v${v.version}`), "change"], "th");
+  $("theta").replaceChildren(rows.length ? html("table", {}, heading, ...rows) : empty("Nothing to show."));
+  say("theta-note", all.length > rows.length && `${all.length - rows.length} more at zero`);
+}
+
+export function decisions({ decisions, status }) {
+  const opened = new Set([...$("decisions").querySelectorAll("[open]")].map((item) => item.id));
+  const items = decisions.map(({ time, outcome, version, reason, evidence }) => {
+    const pill = html("span", { class: `pill ${TONES[outcome] ?? ""}` }, words(outcome));
+    const name = html("b", {}, version === null ? "" : `v${version}`);
+    const summary = html("summary", {}, pill, name, html("time", {}, clock(time)), html("p", {}, reason));
+    const facts = Object.entries(evidence).map(([key, value]) =>
+      row([words(key), typeof value === "number" ? number(value, 4) : JSON.stringify(value)]));
+    const item = html("details", { id: `decision-${time}` }, summary, html("table", {}, ...facts));
+    item.open = opened.has(item.id);
+    return item;
+  });
+  $("decisions").replaceChildren(...(items.length ? items : [empty("The gate has decided nothing yet.")]));
+  say("learner-note", status.message);
+}
+
+export function counts({ statuses, events, buffered }, { storage }) {
+  const rows = [
+    ...Object.entries(statuses).map(([status, n]) => [`Status: ${words(status)}`, n]),
+    ...Object.entries(EVENTS).map(([event, label]) => [label, events[event] ?? 0]),
+    ["Steps waiting to be stored", buffered],
+    ["Steps past retention", storage.expired],
+  ];
+  $("counts").replaceChildren(html("table", {}, ...rows.map(([label, n]) => row([label, count(n)]))));
+}
