@@ -15,12 +15,15 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from mpcloop_client import client, plant
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def _awaitable(method: Callable[Concatenate[Any, P], R]) -> Callable[..., Awaitable[R]]:
+def _awaitable(
+    method: Callable[Concatenate[Any, P], R],
+) -> Callable[Concatenate[Any, P], Awaitable[R]]:
     @functools.wraps(method)
-    async def call(self: "_Wrapper", *args: P.args, **kwargs: P.kwargs) -> R:
+    async def call(self: "_Wrapper", /, *args: P.args, **kwargs: P.kwargs) -> R:
         work = functools.partial(method, self._inner, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._executor, work)
 
@@ -28,7 +31,7 @@ def _awaitable(method: Callable[Concatenate[Any, P], R]) -> Callable[..., Awaita
 
 
 class _Wrapper:
-    close: Callable[..., Awaitable[None]]
+    close: Any
 
     def __init__(self, inner: Any, executor: Executor | None = None) -> None:
         self._inner, self._executor = inner, executor

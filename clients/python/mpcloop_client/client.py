@@ -11,13 +11,13 @@ from typing import Any, Self
 import grpc
 
 from mpcloop_client import mpcloop_pb2 as pb
-from mpcloop_client import wire
 from mpcloop_client.endpoint import Endpoint
 from mpcloop_client.errors import Late, Unavailable, translate
 from mpcloop_client.link import Backoff, RemoteLink
 from mpcloop_client.messages import Description, Solution, SolveRequest, Values, snapshot
 from mpcloop_client.mpcloop_pb2_grpc import SolverStub
 from mpcloop_client.plant import Plant
+from mpcloop_client.wire import calls
 
 LONGEST_CALL = 65.0  # a little over the service's own limit on a deadline
 
@@ -76,7 +76,7 @@ class Client:
 
     def describe(self, problem: str, group: str = "default") -> Description:
         reply = self._call("Describe", pb.DescribeRequest(problem=problem, group=group))
-        return wire.decode_description(reply.problems[0])
+        return calls.decode_description(reply.problems[0])
 
     def solve(
         self, problem: str, state: Values, *, trajectories: bool = True, **inputs: Any
@@ -87,12 +87,12 @@ class Client:
         constants, gradients and deadline.
         """
         request = _solve_request(problem, state, trajectories=trajectories, **inputs)
-        return wire.decode_solution(self._call("Solve", request))
+        return calls.decode_solution(self._call("Solve", request))
 
     def solve_batch(self, problem: str, states: Values, **inputs: Any) -> Solution:
         """Like `solve`, for each row of `states`. Trajectories come only if they are asked for."""
         request = _solve_request(problem, states, **inputs)
-        return wire.decode_batch(self._call("SolveBatch", request))
+        return calls.decode_batch(self._call("SolveBatch", request))
 
     def close(self) -> None:
         for plant in list(self._plants):
@@ -129,6 +129,6 @@ class Client:
 
 def _solve_request(problem: str, state: Values, **inputs: Any) -> pb.SolveRequest:
     request = SolveRequest(problem, inputs.pop("group", "default"), state, **inputs)
-    for name in wire.SOLVE_INPUTS:
+    for name in calls.SOLVE_INPUTS:
         setattr(request, name, snapshot(getattr(request, name), name))
-    return wire.encode_solve(request)
+    return calls.encode_solve(request)

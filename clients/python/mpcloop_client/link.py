@@ -10,11 +10,11 @@ from queue import Empty, SimpleQueue
 
 import grpc
 
-from mpcloop_client import wire
 from mpcloop_client.backlog import Backlog
 from mpcloop_client.endpoint import Endpoint
 from mpcloop_client.errors import ClientError, InvalidInput, Late, Unavailable, translate
 from mpcloop_client.messages import ControlRequest, Reply
+from mpcloop_client.wire.control import decode_reply, encode_control
 
 RESEND_BLOCK = 250
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1.0
@@ -43,7 +43,7 @@ class Stream:
     def send(self, request: ControlRequest) -> None:
         if not self._owed:
             self._quiet_since = time.monotonic()
-        self._outbox.put(wire.encode_control(request))
+        self._outbox.put(encode_control(request))
         self._owed += 1
 
     def receive(self, due: float) -> Reply:
@@ -59,7 +59,7 @@ class Stream:
                 raise item
             self.answered, self._owed = True, self._owed - 1
             if not self._owed:
-                return wire.decode_reply(item)
+                return decode_reply(item)
             self._quiet_since = time.monotonic()
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,8 @@ class Details:
     daction_dforecast: Array | None = None
     dvalue_dtheta: Array | None = None
     dvalue_dstate: Array | None = None
+    dvalue_dprevious: Array | None = None
+    dvalue_dforecast: Array | None = None
     dvalue_daction: Array | None = None
     degenerate: Any = None
 
@@ -89,6 +91,9 @@ class Details:
         shown = ("action", "status", "fallback", "theta_version")
         parts = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
         return f"{type(self).__name__}({parts})"
+
+
+DETAILS = tuple(detail.name for detail in fields(Details))
 
 
 @dataclass(repr=False)

@@ -152,7 +152,7 @@ class SolveBatchReply(_message.Message):
     def __init__(self, status: _Optional[_Iterable[str]] = ..., fallback: _Optional[_Iterable[bool]] = ..., theta_version: _Optional[int] = ..., action: _Optional[_Union[Array, _Mapping]] = ..., value: _Optional[_Union[Array, _Mapping]] = ..., iterations: _Optional[_Iterable[int]] = ..., details: _Optional[_Union[Details, _Mapping]] = ...) -> None: ...
 
 class Details(_message.Message):
-    __slots__ = ("states", "actions", "daction_dtheta", "daction_dstate", "daction_dprevious", "daction_dforecast", "dvalue_dtheta", "dvalue_dstate", "dvalue_daction", "degenerate")
+    __slots__ = ("states", "actions", "daction_dtheta", "daction_dstate", "daction_dprevious", "daction_dforecast", "dvalue_dtheta", "dvalue_dstate", "dvalue_dprevious", "dvalue_dforecast", "dvalue_daction", "degenerate")
     STATES_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     DACTION_DTHETA_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +161,8 @@ class Details(_message.Message):
     DACTION_DFORECAST_FIELD_NUMBER: _ClassVar[int]
     DVALUE_DTHETA_FIELD_NUMBER: _ClassVar[int]
     DVALUE_DSTATE_FIELD_NUMBER: _ClassVar[int]
+    DVALUE_DPREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    DVALUE_DFORECAST_FIELD_NUMBER: _ClassVar[int]
     DVALUE_DACTION_FIELD_NUMBER: _ClassVar[int]
     DEGENERATE_FIELD_NUMBER: _ClassVar[int]
     states: Array
@@ -171,9 +173,11 @@ class Details(_message.Message):
     daction_dforecast: Array
     dvalue_dtheta: Array
     dvalue_dstate: Array
+    dvalue_dprevious: Array
+    dvalue_dforecast: Array
     dvalue_daction: Array
     degenerate: Array
-    def __init__(self, states: _Optional[_Union[Array, _Mapping]] = ..., actions: _Optional[_Union[Array, _Mapping]] = ..., daction_dtheta: _Optional[_Union[Array, _Mapping]] = ..., daction_dstate: _Optional[_Union[Array, _Mapping]] = ..., daction_dprevious: _Optional[_Union[Array, _Mapping]] = ..., daction_dforecast: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dtheta: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dstate: _Optional[_Union[Array, _Mapping]] = ..., dvalue_daction: _Optional[_Union[Array, _Mapping]] = ..., degenerate: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
+    def __init__(self, states: _Optional[_Union[Array, _Mapping]] = ..., actions: _Optional[_Union[Array, _Mapping]] = ..., daction_dtheta: _Optional[_Union[Array, _Mapping]] = ..., daction_dstate: _Optional[_Union[Array, _Mapping]] = ..., daction_dprevious: _Optional[_Union[Array, _Mapping]] = ..., daction_dforecast: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dtheta: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dstate: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dprevious: _Optional[_Union[Array, _Mapping]] = ..., dvalue_dforecast: _Optional[_Union[Array, _Mapping]] = ..., dvalue_daction: _Optional[_Union[Array, _Mapping]] = ..., degenerate: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
 
 class ControlRequest(_message.Message):
     __slots__ = ("problem", "group", "plant", "constants", "step", "memory", "deadline", "explore", "gradients", "trajectories", "resent", "dropped", "flush", "interface")

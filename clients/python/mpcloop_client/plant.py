@@ -147,7 +147,9 @@ class Plant:
 
     def _start_episode(self) -> None:
         self._episode, self._number = 1 + secrets.randbelow(EPISODES - 1), 0
-        self._memory, self._plan, self._planned_at = b"", NOTHING, 0
+        self._memory: bytes = b""
+        self._plan: Array = NOTHING
+        self._planned_at: int = 0
         self._played: Array | None = None
         self._alone = False  # the last move was played without the service
 
@@ -203,8 +205,9 @@ class Plant:
             log.warning("%r plays its last plan: %s", self.id, error)
         self._alone, plan = True, self._plan[move:].copy()
         status = "late" if isinstance(error, Late) else "unreachable"
-        place = {"episode": step.episode, "number": step.number}
-        return Reply(plan[0], status, True, "plan", (), self._version, plan=plan, **place)
+        reply = Reply(plan[0], status, True, "plan", theta_version=self._version, plan=plan)
+        reply.episode, reply.number = step.episode, step.number
+        return reply
 
     def _keep(self, step: Step, action: Array | None) -> None:
         if step.applied is None:

@@ -41,10 +41,11 @@ def load_problem(source: str) -> Problem:
 
 
 def load_problems(sources: Iterable[str]) -> list[Problem]:
-    problems, homes = [], {}
+    problems: list[Problem] = []
+    homes: dict[str, str] = {}
     for source in sources:
         problems.append(load_problem(source))
-        name = problems[-1].build().schema.name
+        name = problems[-1].name
         if name in homes:
             raise ProblemError(f"{homes[name]} and {source} both define a problem named {name!r}")
         homes[name] = source

@@ -79,8 +79,8 @@ class Controller:
         if not (_all(best.ok) and _all(solution.ok)):
             return self._mend(now, solution, best, memory)
         sources = source if state.ndim == 1 else np.full(len(state), source, np.int8)
-        kept = Memory(best.action, best.actions, best)
-        return Decision(best.action, best.actions, best.states, sources, solution, kept)
+        action, plan = best.action, best.actions
+        return Decision(action, plan, best.states, sources, solution, Memory(action, plan, best))
 
     def _explore(self, now: Situation, greedy: Solution, memory: Memory, seed: Any) -> Solution:
         noise = np.random.default_rng(seed).standard_normal(greedy.action.shape)

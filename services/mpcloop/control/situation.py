@@ -34,7 +34,7 @@ class Situation:
             self.state,
             forecast=self.forecast,
             theta=self.theta,
-            previous_action=self.previous,
+            previous_action=self.previous if solver.schema.uses_previous_action else None,
             constants=self.constants,
             deadline=None if self.due is None else max(self.due - perf_counter(), 1e-9),
             **options,

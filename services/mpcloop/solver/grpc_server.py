@@ -14,10 +14,11 @@ from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Settings
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
-from mpcloop_client import wire
 from mpcloop_client.endpoint import MAX_MESSAGE
 from mpcloop_client.errors import ClientError, InvalidInput, Overloaded
 from mpcloop_client.messages import Solution
+from mpcloop_client.wire import calls
+from mpcloop_client.wire.control import decode_control, encode_reply
 
 NAME = pb.DESCRIPTOR.services_by_name["Solver"].full_name
 SPARE_THREADS = 64  # so that health checks and refusals find one when every slot is taken
@@ -44,13 +45,13 @@ class Servicer(pb_grpc.SolverServicer):
         with self._answering(context, request.problem):
             names = [request.problem] if request.problem else self._service.problems
             found = [self._service.describe(name, request.group or "default") for name in names]
-            return pb.DescribeReply(problems=map(wire.encode_description, found))
+            return pb.DescribeReply(problems=map(calls.encode_description, found))
 
     def Solve(self, request: pb.SolveRequest, context: grpc.ServicerContext) -> object:
-        return wire.encode_solution(self._solve(request, context, batch=False))
+        return calls.encode_solution(self._solve(request, context, batch=False))
 
     def SolveBatch(self, request: pb.SolveRequest, context: grpc.ServicerContext) -> object:
-        return wire.encode_batch(self._solve(request, context, batch=True))
+        return calls.encode_batch(self._solve(request, context, batch=True))
 
     def Control(
         self, requests: Iterator[pb.ControlRequest], context: grpc.ServicerContext
@@ -58,10 +59,10 @@ class Servicer(pb_grpc.SolverServicer):
         with self._answering(context) as call, self.streams:
             for message in requests:
                 call.problem = message.problem
-                request = wire.decode_control(message)
+                request = decode_control(message)
                 if request.deadline is None:
                     request.deadline = quotas.STEP_DEADLINE
-                yield wire.encode_reply(self._service.step(request))
+                yield encode_reply(self._service.step(request))
                 if self.stopping:
                     return
 
@@ -69,7 +70,7 @@ class Servicer(pb_grpc.SolverServicer):
         self, message: pb.SolveRequest, context: grpc.ServicerContext, batch: bool
     ) -> Solution:
         with self._answering(context, message.problem):
-            request = wire.decode_solve(message)
+            request = calls.decode_solve(message)
             if request.deadline is None:
                 request.deadline = quotas.SOLVE_DEADLINE
             return self._service.solve(request, batch)
@@ -100,12 +101,12 @@ class GrpcServer:
 
     def __init__(self, service: Service, settings: Settings) -> None:
         self.servicer, self._health = Servicer(service, settings), health.HealthServicer()
-        calls = settings.max_streams + quotas.SOLVES + quotas.BATCHES + SPARE_THREADS
+        most = settings.max_streams + quotas.SOLVES + quotas.BATCHES + SPARE_THREADS
         self._server = grpc.server(
-            ThreadPoolExecutor(calls, "grpc"),
+            ThreadPoolExecutor(most, "grpc"),
             # grpcio's default would let a second server share the port without a word.
             options=[*OPTIONS, ("grpc.so_reuseport", int(settings.shared))],
-            maximum_concurrent_rpcs=calls,
+            maximum_concurrent_rpcs=most,
         )
         pb_grpc.add_SolverServicer_to_server(self.servicer, self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)

@@ -15,8 +15,9 @@ from mpcloop.solver import quotas
 from mpcloop.solver.http_bodies import SolveBody, StepBody
 from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Tokens
-from mpcloop_client import errors, wire
+from mpcloop_client import errors
 from mpcloop_client.messages import (
+    DETAILS,
     TERMINAL,
     TRUNCATED,
     ControlRequest,
@@ -64,8 +65,8 @@ class HttpControl:
 
     async def _solve(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
         body = SolveBody.model_validate_json(raw)
-        given = {"group": body.group or group, "deadline": body.deadline or quotas.SOLVE_DEADLINE}
-        request = SolveRequest(name, **dict(body) | given)
+        body.group, body.deadline = body.group or group, body.deadline or quotas.SOLVE_DEADLINE
+        request = SolveRequest(name, **dict(body))
         solution = await self._on_thread(self._service.solve, request)
         return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
 
@@ -107,7 +108,7 @@ class HttpControl:
             "value": answer.value,
         }
         if answer.asked:
-            found |= {k: v for k in wire.DETAILS if (v := getattr(answer, k)) is not None}
+            found |= {k: v for k in DETAILS if (v := getattr(answer, k)) is not None}
         return found
 
 

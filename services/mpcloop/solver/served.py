@@ -11,12 +11,9 @@ from mpcloop.solver.memory import MemoryCodec
 from mpcloop.solver.readings import Reader
 from mpcloop.store import NO_VERSION, Version
 from mpcloop_client.endpoint import MAX_MESSAGE
-from mpcloop_client.messages import Description, Solution, SolveRequest
+from mpcloop_client.messages import DETAILS, Description, Solution, SolveRequest
 
-GRADIENTS = (
-    *("daction_dtheta", "daction_dstate", "daction_dprevious", "daction_dforecast"),
-    *("dvalue_dtheta", "dvalue_dstate", "dvalue_daction", "degenerate"),
-)
+GRADIENTS = tuple(name for name in DETAILS if name not in ("states", "actions"))
 
 
 class Served:
@@ -26,11 +23,23 @@ class Served:
         self.reader, self.codec = Reader(self.schema), MemoryCodec(self.schema)
 
     def describe(self, version: Version) -> Description:
-        s = self.schema
-        layouts = (f.shapes for f in (s.states, s.actions, s.forecasts, s.constants, s.theta))
-        arrays = (s.action_lower, s.action_upper, version.theta)
-        sizes = (s.name, s.horizon, s.dt, s.discount)
-        return Description(*sizes, *layouts, *arrays, version.number, self.codec.interface)  # type: ignore[call-arg]
+        schema = self.schema
+        return Description(
+            name=schema.name,
+            horizon=schema.horizon,
+            dt=schema.dt,
+            discount=schema.discount,
+            states=schema.states.shapes,
+            actions=schema.actions.shapes,
+            forecasts=schema.forecasts.shapes,
+            constants=schema.constants.shapes,
+            learnables=schema.theta.shapes,
+            action_lower=schema.action_lower,
+            action_upper=schema.action_upper,
+            theta=version.theta,
+            theta_version=version.number,
+            interface=self.codec.interface,
+        )
 
     def solve(self, request: SolveRequest, version: Version, batch: bool) -> Solution:
         schema, axes = self.schema, int(batch)

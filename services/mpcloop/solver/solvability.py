@@ -1,5 +1,7 @@
 """The check on a θ that an operator sets by hand."""
 
+from typing import Any
+
 import numpy as np
 
 from mpcloop.control import Controller
@@ -19,7 +21,7 @@ def check_solvable(controller: Controller, store: Store, theta: Array) -> None:
         steps = steps[steps["end"] == End.NO]
         if not len(steps):  # nothing is logged yet, so try the origin
             steps = np.zeros(1, steps.dtype)
-        inputs = {
+        inputs: dict[str, Any] = {
             "forecast": np.ascontiguousarray(steps["forecast"][:, None]),
             "constants": np.ascontiguousarray(steps["constants"]),
             "deadline": quotas.SOLVE_DEADLINE,

@@ -89,7 +89,7 @@ class Stepper:
             memory,
             version.theta,
             self._random if request.explore and not head.paused else None,
-            constants=reading.constants,
+            constants=reading.constants if len(reading.constants) else None,
             applied=reading.applied,
             deadline=deadline and SOLVING_SHARE * deadline,
             gradients=request.gradients,

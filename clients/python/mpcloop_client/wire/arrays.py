@@ -1,0 +1,76 @@
+"""Arrays, and the trajectories and gradients that any reply may carry."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mpcloop_client import mpcloop_pb2 as pb
+from mpcloop_client.errors import InvalidInput
+from mpcloop_client.messages import DETAILS, Array, Details, Values
+
+DOUBLES = np.dtype("<f8")
+
+
+def pack(values: Values) -> pb.Array | None:
+    if values is None:
+        return None
+    if isinstance(values, dict):
+        return pb.Array(named={name: packed(part) for name, part in values.items()})
+    return packed(values)
+
+
+def packed(array: Array) -> pb.Array:
+    data = array.astype(DOUBLES, copy=False).tobytes()
+    return pb.Array(packed=data, shape=array.shape) if array.ndim > 1 else pb.Array(packed=data)
+
+
+def listed(array: Any) -> pb.Array:
+    """For replies, since any language and grpcurl can read a list."""
+    array = np.asarray(array, float)
+    return pb.Array(values=array.ravel().tolist(), shape=array.shape)
+
+
+def unpack(message: Any, field: str) -> Values:
+    if not message.HasField(field):
+        return None
+    array = getattr(message, field)
+    if not array.named:
+        return _numbers(array, field)
+    if array.packed or array.values:
+        raise InvalidInput(f"{field}: has both numbers and names")
+    return {name: _numbers(part, f"{field}.{name:.60}") for name, part in array.named.items()}
+
+
+def _numbers(array: pb.Array, field: str) -> Array:
+    data, shape = array.packed, array.shape
+    if len(data) % 8 or (data and array.values):
+        raise InvalidInput(f"{field}: expected either `values` or whole `packed` doubles")
+    # The copy is writable and aligned, as compiled code expects.
+    flat = np.frombuffer(data, DOUBLES).astype(float) if data else np.array(array.values, float)
+    if not shape:
+        return flat
+    if len(shape) > 5 or math.prod(shape) != flat.size or max(shape) > 2**24:
+        raise InvalidInput(f"{field}: {flat.size} numbers do not fill the shape {shape[:6]}")
+    return flat.reshape(shape[:])
+
+
+def encode_details(details: Details, encode: Any) -> pb.Details | None:
+    if not details.asked:
+        return None
+    given = {name: getattr(details, name) for name in DETAILS}
+    return pb.Details(**{name: encode(a) for name, a in given.items() if a is not None})
+
+
+def decode_details(message: Any) -> dict[str, Any]:
+    if not message.HasField("details"):
+        return {}
+    found = {name: unpack(message.details, name) for name in DETAILS}
+    if (degenerate := found["degenerate"]) is not None:
+        batch = isinstance(message, pb.SolveBatchReply)
+        found["degenerate"] = degenerate != 0 if batch else bool(degenerate.any())
+    return found
+
+
+def optional(message: Any, field: str) -> float | None:
+    return getattr(message, field) if message.HasField(field) else None

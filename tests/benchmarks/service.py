@@ -1,0 +1,280 @@
+"""The solver service against its baselines, as real processes on loopback.
+
+    python -m tests.benchmarks.service [step http batch fleet learner workers outage]
+
+Things that are compared take turns, so that they meet the same noise.
+"""
+
+import argparse
+import http.client
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from queue import SimpleQueue
+
+import grpc
+import numpy as np
+
+from mpcloop import Solver
+from mpcloop.examples import home, linear
+from mpcloop.store import Store
+from mpcloop_client import connect
+from tests.benchmarks import quadrotor
+from tests.fleet import Fleet
+from tests.replicas import LINEAR
+from tests.servers import MPCLOOP, Program, RedisServer, free_port, listening
+
+TURNS, STEPS = 20, 200
+
+
+class Lab(ExitStack):
+    """Starts programs, and kills them at the end."""
+
+    def __enter__(self):
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.redis = RedisServer(self.folder)
+        self.callback(lambda: self.redis.kill())
+        return self
+
+    def start(self, *argv):
+        program = Program(argv, self.folder / f"{time.monotonic()}.log")
+        self.callback(program.kill)
+        return program
+
+    def solver(self, *arguments):
+        ports = ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        program = self.start(*MPCLOOP, "solver", *arguments, "--store", self.redis.url, *ports)
+        found = program.wait_for_output(r"gRPC  (\S+)\nHTTP  \S+:(\d+)")
+        program.address, program.port = found[1], int(found[2])
+        return program
+
+    def echo(self):
+        ports = free_port(), free_port()
+        program = self.start(sys.executable, "-m", "tests.benchmarks.echo", *ports)
+        program.wait_for(lambda: listening(ports[1]))
+        return ports
+
+
+def cpu_seconds(program):
+    """Of a process and its children."""
+    pid = program.process.pid
+    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in pids]
+    return sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def closed_loop(example, act):
+    """Return a function that runs one step of the example's plant, and times only `act`."""
+    plant, horizon = example.Plant(0), example.problem.build().schema.horizon
+
+    def step():
+        forecast = plant.forecast(horizon)
+        started = time.perf_counter()
+        action = act(plant.state, forecast if forecast.size else None)
+        seconds = time.perf_counter() - started
+        if action is not None:
+            plant.step(action)
+        return seconds
+
+    return step
+
+
+def bare_solve(example):
+    solver, last = Solver(example.problem), None
+
+    def act(state, forecast):
+        nonlocal last
+        last = solver.solve(state, forecast=forecast, warm=last)
+        return last.action
+
+    return act
+
+
+def compare(title, example, empty, served):
+    """`served(explore)` returns a controller. Exploring takes a second solve."""
+    acts = [empty, bare_solve(example), served(False), served(True)]
+    loops, times = [closed_loop(example, act) for act in acts], [[] for _ in acts]
+    for _ in range(1 + TURNS):
+        for loop, seconds in zip(loops, times, strict=True):
+            seconds += [loop() for _ in range(STEPS)]
+    for level in (50, 99):
+        base, solve, plain, exploring = (1e6 * np.percentile(t[STEPS:], level) for t in times)
+        print(
+            f"{title} {example.problem.name} p{level}: empty {base:.0f} + solve {solve:.0f} µs;"
+            f" step {plain:.0f} µs = {plain / (base + solve):.2f}×;"
+            f" exploring {exploring:.0f} µs = {exploring / (base + solve):.2f}×"
+        )
+
+
+def step(lab):
+    server, outbox = lab.solver("example:linear", "example:home"), SimpleQueue()
+    channel = lab.enter_context(grpc.insecure_channel(f"127.0.0.1:{lab.echo()[0]}"))
+    echoes = channel.stream_stream("/Echo/Echo")(iter(outbox.get, None))
+    client = lab.enter_context(connect(server.address))
+
+    def empty(*_):
+        outbox.put(b"")
+        next(echoes)
+
+    for example in (linear, home):
+
+        def served(explore, name=example.problem.name):
+            plant = client.plant(name, f"p{explore}", explore=explore)
+            return lambda state, forecast: plant.step(state, forecast, cost=1.0).action
+
+        compare("gRPC", example, empty, served)
+
+
+def http_step(lab):
+    server = lab.solver("example:linear", "example:home")
+    ours, theirs = (
+        http.client.HTTPConnection("127.0.0.1", p) for p in (server.port, lab.echo()[1])
+    )
+
+    def post(connection, path, state, forecast, **body):
+        body |= {
+            "state": state.tolist(),
+            "forecast": None if forecast is None else forecast.tolist(),
+        }
+        connection.request("POST", path, json.dumps(body).encode())
+        return json.loads(connection.getresponse().read())
+
+    def empty(*_):
+        theirs.request("POST", "/empty", b"{}")
+        json.loads(theirs.getresponse().read())
+
+    for example in (linear, home):
+
+        def served(explore, path=f"/v1/problems/{example.problem.name}/step"):
+            last = {"memory": None}
+
+            def act(*given):
+                nonlocal last
+                last = post(ours, path, *given, plant="p", memory=last["memory"], explore=explore)
+                return last["action"]
+
+            return act
+
+        compare("HTTP", example, empty, served)
+
+
+def batch(lab):
+    client = lab.enter_context(connect(lab.solver(quadrotor.__file__).address))
+    solver, states = Solver(quadrotor.problem), quadrotor.states(256)
+    calls = [
+        lambda: solver.solve_batch(states, gradients=True),
+        lambda: client.solve_batch("quadrotor", states, gradients=True),
+    ]
+    times = [[], []]
+    for _ in range(3 * TURNS):
+        for call, seconds in zip(calls, times, strict=True):
+            started = time.perf_counter()
+            assert call().ok.all()
+            seconds.append(time.perf_counter() - started)
+    local, remote = 256 / np.median(times, axis=1)
+    print(f"SolveBatch: {remote:.0f} a second, {remote / local:.0%} of {local:.0f} in process")
+
+
+def paced(address, plants, period, deadline, seconds):
+    """Run plants in real time. Return each step's seconds, and whether it fell back."""
+
+    def run(number):
+        plant, cost, steps = linear.Plant(number), None, []
+        for k in range(round(seconds / period)):
+            time.sleep(max(start + (k + number / plants) * period - time.perf_counter(), 0))
+            asked = time.perf_counter()
+            reply = links[number].step(plant.state, cost=cost)
+            steps.append((time.perf_counter() - asked, reply.fallback))
+            cost = plant.step(reply.action)
+        return steps
+
+    with connect(address) as client, ThreadPoolExecutor(plants) as threads:
+        links = [client.plant("linear", f"p{i}", deadline=deadline) for i in range(plants)]
+        start = time.perf_counter() + 0.5
+        return np.concatenate(list(threads.map(run, range(plants)))).T
+
+
+def summary(seconds, fallbacks):
+    p50, p99, worst = 1e3 * np.percentile(seconds, [50, 99, 100])
+    missed = f"{fallbacks.sum():.0f} of {len(seconds)} steps missed their deadline"
+    return f"{missed}; p50 {p50:.2f}, p99 {p99:.2f}, worst {worst:.1f} ms"
+
+
+def fleet(lab):
+    server = lab.solver("example:linear")
+    before = cpu_seconds(server)
+    steps = paced(server.address, 200, period=0.1, deadline=0.1, seconds=20)
+    cores = (cpu_seconds(server) - before) / 20
+    print(f"200 plants at 10 Hz: {summary(*steps)}; the replica used {cores:.2f} cores")
+
+
+def learner(lab):
+    server = lab.solver("example:linear")
+    steps = paced(server.address, 1, period=0.01, deadline=0.01, seconds=15)
+    print(f"100 Hz, no learner: {summary(*steps)}")
+    with connect(server.address) as client:  # other groups, so that the learner is never idle
+        for group in range(12):
+            plant = client.plant("linear", "p", f"g{group}")
+            loop = closed_loop(linear, lambda state, _, plant=plant: plant.step(state).action)
+            [loop() for _ in range(1000)]
+    program = lab.start(*MPCLOOP, "learner", "example:linear", "--store", lab.redis.url)
+    steps = paced(server.address, 1, period=0.01, deadline=0.01, seconds=20)
+    print(f"100 Hz, a learner on {cpu_seconds(program) / 20:.2f} cores: {summary(*steps)}")
+
+
+def hammer(address, plants=8, seconds=8):
+    def run(number):
+        plant, count = client.plant("linear", f"p{number}", deadline=10), 0
+        while time.perf_counter() < end:
+            count += not plant.step([0.3, 0.1]).fallback
+        return count
+
+    with connect(address) as client, ThreadPoolExecutor(plants) as threads:
+        end = time.perf_counter() + seconds
+        return sum(threads.map(run, range(plants))) / seconds
+
+
+def workers(lab):
+    """The plants need cores too, so with few of those, look at how the work is shared."""
+    for count in (1, 2):
+        server = lab.solver("example:linear", "--workers", count)
+        before = cpu_seconds(server)
+        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+            rate = sum(pool.map(hammer, [server.address] * count))
+        cores = (cpu_seconds(server) - before) / 8
+        print(f"--workers {count}: {rate:.0f} steps a second, on {cores:.2f} cores")
+        server.kill()
+
+
+def outage(lab):
+    server = lab.solver("example:linear")
+    with Store(lab.redis.url) as store:
+        store.group(LINEAR).put({"B": [0.08, 0.2]})
+    time.sleep(1)
+    with Fleet(server.address, plants=50, period=0.1) as plants:
+        plants.wait()
+        lab.redis.kill()
+        time.sleep(60)
+        lab.redis.start()
+        plants.wait()
+    plants.check(lab.redis.url)
+    kinds = {(reply.fallback, reply.theta_version) for reply in plants.replies}
+    print(f"Redis away for 60 s: all {len(plants.replies)} steps stored; (fallback, θ): {kinds}")
+
+
+PARTS = {f.__name__: f for f in (step, batch, fleet, learner, workers, outage)} | {
+    "http": http_step
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    for part in parser.parse_args().parts:
+        with Lab() as lab:
+            PARTS[part](lab)
