@@ -11,15 +11,18 @@ from mpcloop.problem.schema import Schema
 
 
 def assemble(d: Declarations, schema: Schema, dynamics: ca.SX, corrections: Corrections) -> Program:
-    decisions = column([d.x, d.u, d.change])
     y, p_next = ca.SX.sym("y", d.x.numel()), ca.SX.sym("p_next", d.p.numel())
     now, following, end = Terms(), Terms(), Terms()
     for name, cost in d.costs.items():
-        now.extend(Smoother(f"cost {name!r}", decisions).cost(cost))
+        terms = Smoother(f"cost {name!r}", d.decisions).cost(cost)
+        if name in corrections.widths:
+            for i, hinge in enumerate(terms.hinges_on(d.x)):
+                terms.blunt(hinge, corrections.widths[name][i])
+        now.extend(terms)
     for name, cost in d.terminal_costs.items():
-        end.extend(Smoother(f"terminal cost {name!r}", decisions).cost(cost))
+        end.extend(Smoother(f"terminal cost {name!r}", d.decisions).cost(cost))
     for i, (row, limit) in enumerate(zip(d.relations, schema.limits, strict=True)):
-        terms = _relation_terms(d, row, corrections.backoffs.get(i, 0.0), decisions)
+        terms = _relation_terms(d, row, corrections.backoffs.get(i, 0.0))
         if row.at_end or not limit.on_state:
             (end if row.at_end else now).extend(terms)
         elif terms.auxiliaries:  # these belong to u, so the row must be on (x, u) too
@@ -84,8 +87,8 @@ def remembered_actions(d: Declarations) -> list[int]:
     return [i for i, change in enumerate(ca.vertsplit(d.change)) if ca.depends_on(used, change)]
 
 
-def _relation_terms(d: Declarations, row: Relation, backoff: ca.SX, decisions: ca.SX) -> Terms:
-    smoother = Smoother(f"limit {row.name!r}", decisions)
+def _relation_terms(d: Declarations, row: Relation, backoff: ca.SX) -> Terms:
+    smoother = Smoother(f"limit {row.name!r}", d.decisions)
     if row.penalty is not None:
         for sign in (1, -1) if row.equality else (1,):
             smoother.cost(row.penalty * ca.fmax(0, sign * (row.h + backoff)))
@@ -132,4 +135,5 @@ def _stage(inputs: dict, outputs: dict, own: Terms, following: Terms, schema: Sc
         STAGE_INPUTS,
         STAGE_OUTPUTS,
     )
-    return Stage(function, tuple(k for _, k in rows), tuple(k for _, k in following.rows))
+    kinds, next_kinds = (tuple(kind for _, kind in group) for group in (rows, following.rows))
+    return Stage(function, kinds, next_kinds, u.numel())

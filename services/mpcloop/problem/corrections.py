@@ -7,6 +7,7 @@ import numpy as np
 
 from mpcloop.problem.arguments import CORRECTION_PREFIX
 from mpcloop.problem.declarations import Declarations, Parameter, column
+from mpcloop.problem.kinks import Smoother
 from mpcloop.problem.schema import Learnable, Role
 
 
@@ -17,6 +18,7 @@ class Corrections:
     terminal_cost: ca.SX | float = 0.0
     initial_cost: ca.SX | float = 0.0
     backoffs: dict[int, ca.SX] = field(default_factory=dict)  # by the relation's index
+    widths: dict[str, ca.SX] = field(default_factory=dict)  # by the cost's name
 
 
 def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
@@ -25,12 +27,12 @@ def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
         return d, Corrections()
     parameters = dict(d.parameters)
 
-    def add(role: Role, *shape: int, limit: str | None = None) -> ca.SX:
+    def add(role: Role, *shape: int, limit: str | None = None, lower: float = -np.inf) -> ca.SX:
         name = CORRECTION_PREFIX + role + (f".{limit}" if limit else "")
         symbol = ca.SX.sym(name, *shape)
         zeros = np.zeros(symbol.numel())
         parameters[name] = Parameter(
-            symbol, shape, zeros, zeros - np.inf, zeros + np.inf, Learnable(role, True, limit)
+            symbol, shape, zeros, zeros + lower, zeros + np.inf, Learnable(role, True, limit)
         )
         return symbol
 
@@ -43,11 +45,16 @@ def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
         rows = [i for i, row in enumerate(d.relations) if row.name == name]
         symbols = ca.vertsplit(add(Role.BACKOFF, len(rows), limit=name))
         backoffs.update(zip(rows, symbols, strict=True))
+    widths = {}
+    for name, cost in d.costs.items():
+        if hinges := Smoother(name, d.decisions).cost(cost).hinges_on(d.x):
+            widths[name] = add(Role.WIDTH, len(hinges), limit=name, lower=0.0)
     corrections = Corrections(
         bias,
         quadratic(column([d.x, d.u]), Role.STAGE_HESSIAN, Role.STAGE_GRADIENT),
         quadratic(d.x, Role.TERMINAL_HESSIAN, Role.TERMINAL_GRADIENT),
         quadratic(d.x, Role.INITIAL_HESSIAN, Role.INITIAL_GRADIENT) + add(Role.INITIAL_OFFSET),
         backoffs,
+        widths,
     )
     return replace(d, parameters=parameters), corrections

@@ -104,6 +104,10 @@ class Declarations:
         return column([action.change for action in self.actions.values()])
 
     @property
+    def decisions(self) -> ca.SX:
+        return column([self.x, self.u, self.change])
+
+    @property
     def action_bounds(self) -> tuple[ca.SX, ca.SX]:
         actions = self.actions.values()
         return column([a.lower for a in actions]), column([a.upper for a in actions])

@@ -31,6 +31,19 @@ class Terms:
         for name, items in vars(self).items():
             items.extend(getattr(other, name))
 
+    def hinges_on(self, symbols: ca.SX) -> list[int]:
+        return [
+            i
+            for i, (h, kind) in enumerate(self.rows)
+            if kind is RowKind.HINGE and ca.depends_on(h, symbols)
+        ]
+
+    def blunt(self, hinge: int, width: ca.SX) -> None:
+        """Replace max(0, h) by its mean over h ± width, as noise would."""
+        h, kind = self.rows[hinge]
+        self.rows[hinge] = ((h - width) / 2, kind)
+        self.rows.append(((h + width) / 2, kind))
+
     def substituted(self, old: ca.SX, new: ca.SX, weight: float = 1.0) -> "Terms":
         def moved(expression: ca.SX) -> ca.SX:
             return ca.substitute(expression, old, new)

@@ -49,13 +49,14 @@ class Stage:
     function: ca.Function
     kinds: tuple[RowKind, ...]
     next_kinds: tuple[RowKind, ...]
+    actions: int  # the entries of u that are not auxiliary
 
     def relaxed(self) -> "Stage":
         soft = {RowKind.HARD: RowKind.ELASTIC, RowKind.EQUAL: RowKind.ELASTIC_EQUAL}
         kinds, next_kinds = (
             tuple(soft.get(kind, kind) for kind in group) for group in (self.kinds, self.next_kinds)
         )
-        return Stage(self.function, kinds, next_kinds)
+        return replace(self, kinds=kinds, next_kinds=next_kinds)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Program:
     def fingerprint(self) -> str:
         """Equal for programs that compile to the same code, whatever their trees."""
         parts = [
-            (stage.function.serialize(), stage.kinds, stage.next_kinds)
+            (stage.function.serialize(), stage.kinds, stage.next_kinds, stage.actions)
             for stage in (self.stage, self.terminal)
         ]
         return hashlib.sha256(repr((parts, self.discount)).encode()).hexdigest()

@@ -20,6 +20,7 @@ class Role(StrEnum):
     DECLARED = "declared"
     BIAS = "bias"  # added to the next state
     BACKOFF = "backoff"  # tightens each row of one soft limit, in the row's units
+    WIDTH = "width"  # blunts the kinks in the state of one cost, in the cost's units
     STAGE_HESSIAN = "stage_hessian"  # H and g of ½zᵀHz + gᵀz, with z = (state, action)
     STAGE_GRADIENT = "stage_gradient"
     TERMINAL_HESSIAN = "terminal_hessian"  # the same, with z = state
@@ -39,7 +40,7 @@ class Learnable:
 
     role: Role
     tune: bool  # False: only fitted
-    limit: str | None = None  # the soft limit that a back-off belongs to
+    limit: str | None = None  # the soft limit or the cost that a back-off or a width belongs to
 
 
 @dataclass(frozen=True)

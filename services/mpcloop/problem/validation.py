@@ -37,7 +37,7 @@ def validate(d: Declarations) -> None:
         check(d.objective, "the objective", anything)
     for row in d.relations:
         check(row.h, f"limit {row.name!r}", at_end if row.at_end else anything)
-        if not ca.depends_on(row.h, column([d.x, d.u, d.change])):
+        if not ca.depends_on(row.h, d.decisions):
             raise ProblemError(f"limit {row.name!r} holds no state and no action")
         if row.penalty is not None:
             check(row.penalty, f"the penalty of limit {row.name!r}", given)

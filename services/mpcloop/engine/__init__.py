@@ -1,0 +1,8 @@
+"""Stage functions to machine code; the solver; sensitivities."""
+
+from mpcloop.engine.codegen.vectorize import Vectorized, vectorize
+from mpcloop.engine.solution import Solution
+from mpcloop.engine.solver import Solver
+from mpcloop.engine.status import Status
+
+__all__ = ["Solution", "Solver", "Status", "Vectorized", "vectorize"]

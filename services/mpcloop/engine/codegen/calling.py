@@ -1,0 +1,80 @@
+"""What numba code needs in order to call kernels."""
+
+import time
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mpcloop.engine.codegen.target import LANES
+
+# Nothing that drives kernels allocates, and without reference counts a call costs next to nothing.
+OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+native = numba.njit(no_cpython_wrapper=True, **OPTIONS)
+
+
+@intrinsic
+def call(_: Any, kernel: Any, memory: Any, offsets: Any, count: Any, stride: Any) -> Any:
+    """Run a kernel of `loops.Module`. The first three arguments are addresses."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, pointer, word, word]).as_pointer()
+        places = [builder.inttoptr(address, pointer) for address in arguments[1:3]]
+        builder.call(builder.inttoptr(arguments[0], kind), [*places, *arguments[3:]])
+
+    return numba.void(*[numba.int64] * 5), generate
+
+
+@intrinsic
+def doubles(_: Any, address: Any) -> Any:
+    """View memory as doubles."""
+    kind = numba.types.CPointer(numba.float64)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(kind))
+
+    return kind(numba.int64), generate
+
+
+@intrinsic
+def now(_: Any) -> Any:
+    """Seconds on the monotonic clock."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        word, real = ir.IntType(64), ir.DoubleType()
+        moment = cgutils.alloca_once(builder, word, size=2)
+        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(32), moment.type])
+        read = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(read, [ir.IntType(32)(time.CLOCK_MONOTONIC), moment])
+        seconds, nanoseconds = (
+            builder.sitofp(builder.load(builder.gep(moment, [word(i)])), real) for i in range(2)
+        )
+        return builder.fadd(seconds, builder.fmul(nanoseconds, real(1e-9)))
+
+    return numba.float64(), generate
+
+
+def table_of(dtype: np.dtype) -> Any:
+    """Return `row(address, index)`, which views one record of an array of `dtype`."""
+    kind = numba.from_dtype(dtype)
+
+    @intrinsic
+    def row(_: Any, address: Any, index: Any) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+            offset = builder.mul(arguments[1], ir.IntType(64)(dtype.itemsize))
+            return builder.inttoptr(builder.add(arguments[0], offset), context.get_value_type(kind))
+
+        return kind(numba.int64, numba.int64), generate
+
+    return row
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    """Return memory in which no vector straddles two cache lines."""
+    raw = np.zeros(size + LANES)
+    start = -raw.ctypes.data // 8 % LANES
+    return raw[start : start + size]

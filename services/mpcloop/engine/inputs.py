@@ -1,0 +1,109 @@
+"""Check a solve's inputs, and put them in the engine's form."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpcloop.problem import Array, InputError, Model
+from mpcloop.problem.fields import numbers
+
+NOTHING = np.zeros(0)
+
+
+class Inputs(NamedTuple):
+    """In a batch, each has a leading axis unless all problems share it."""
+
+    state: Array
+    forecast: Array
+    theta: Array
+    constants: Array
+    action: Array
+
+
+def checked(
+    model: Model,
+    axes: int,
+    state: Any,
+    forecast: Any,
+    theta: Any,
+    action: Any,
+    previous_action: Any,
+    constants: Any,
+    toward: Any,
+    pull: Any,
+) -> Inputs:
+    schema, remembered = model.schema, model.program.remembered
+    given = {
+        "state": schema.states.table(state, axes),
+        "theta": schema.theta.table(theta, axes, schema.theta_initial),
+        "action": NOTHING if action is None else schema.actions.table(action, axes),
+        "constants": schema.constants.table(
+            constants, axes, None if schema.constants.size else NOTHING
+        ),
+        "toward": schema.actions.table(toward, axes, schema.guess, "toward"),
+        "pull": _pull(pull, toward, axes),
+    }
+    given["previous_action"], known = _previous(model, previous_action, axes)
+    rows = schema.forecast_rows(forecast, axes)
+    if axes:
+        given["state"] = np.atleast_2d(given["state"])
+        count = len(given["state"])
+        for field, value in (given | {"forecast": rows[..., 0, :]}).items():
+            if value.ndim > 1 and len(value) not in (1, count):
+                raise InputError(field, f"has {len(value)} samples, but there are {count} states")
+    return Inputs(
+        _side_by_side(given["state"], given["previous_action"][..., remembered]),
+        rows,
+        given["theta"],
+        _side_by_side(given["constants"], known, given["pull"], given["toward"]),
+        given["action"],
+    )
+
+
+def nonnegative(value: Any, field: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(field, f"expected a number of at least 0, got {value!r:.60}")
+    return float(value)
+
+
+def seconds(deadline: Any) -> float:
+    if deadline is None:
+        return math.inf
+    if not isinstance(deadline, Real) or math.isnan(deadline):
+        raise InputError("deadline", f"expected a number of seconds, got {deadline!r:.60}")
+    return float(deadline)
+
+
+def _previous(model: Model, value: Any, axes: int) -> tuple[Array, Array]:
+    """Return the previous action, and 1 where it is known. In a batch, a row of NaN is unknown."""
+    schema = model.schema
+    if value is None:
+        return schema.guess, np.zeros(1)
+    known = np.ones(1)
+    if axes and isinstance(value, np.ndarray) and value.shape[1:] == schema.guess.shape:
+        known = ~np.isnan(numbers(value, "previous_action")).all(axis=1, keepdims=True)
+        value = np.where(known, value, schema.guess)
+    return schema.actions.table(value, axes, field="previous_action"), known
+
+
+def _pull(pull: Any, toward: Any, axes: int) -> Array:
+    if (pull is None) != (toward is None):
+        raise InputError("pull", "`pull` and `toward` go together")
+    if pull is None:
+        return np.zeros(1)
+    weight = numbers(pull, "pull")
+    if weight.ndim > axes or not ((weight >= 0) & (weight < np.inf)).all():
+        raise InputError("pull", "expected a number of at least 0")
+    return weight[..., None]
+
+
+def _side_by_side(*parts: Array) -> Array:
+    parts = tuple(part for part in parts if part.shape[-1])
+    if len(parts) == 1:
+        return np.ascontiguousarray(parts[0], float)
+    if all(part.ndim == 1 for part in parts):
+        return np.concatenate(parts)
+    leading = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    return np.concatenate([np.broadcast_to(p, (*leading, p.shape[-1])) for p in parts], axis=-1)
