@@ -26,7 +26,9 @@ def step(controller):
 def test_it_plays_the_solvers_action_given_the_last_one(step):
     first = step(0.0, applied=np.zeros(1))
     second = step(0.0, memory=first.memory)
-    plain = Solver(tank.problem).solve([0], CALM, previous_action=first.action, constants=TARGET)
+    plain = Solver(tank.problem).solve(
+        [0], forecast=CALM, previous_action=first.action, constants=TARGET
+    )
     assert first.action == pytest.approx([0.5], abs=1e-5)
     assert second.action == pytest.approx(plain.action, abs=1e-5)
     assert (second.source, second.fallback) == (Source.MPC, False)

@@ -44,6 +44,9 @@ class Link(Protocol):
 class Plant:
     """One plant's connection to its controller. Use it from one thread at a time."""
 
+    _plan: Array  # from the last reply, whose step was number `_planned_at`
+    _planned_at: int
+
     def __init__(
         self,
         link: Link,
@@ -147,9 +150,7 @@ class Plant:
 
     def _start_episode(self) -> None:
         self._episode, self._number = 1 + secrets.randbelow(EPISODES - 1), 0
-        self._memory: bytes = b""
-        self._plan: Array = NOTHING
-        self._planned_at: int = 0
+        self._memory, self._plan, self._planned_at = b"", NOTHING, 0
         self._played: Array | None = None
         self._alone = False  # the last move was played without the service
 

@@ -40,7 +40,6 @@ class Heads:
         """Return a group's head. Only the first call for a group waits for the store."""
         if followed := self._followed.get((schema.name, name)):
             return followed
-        quotas.check_name(name, "group")
         if len(self._followed) >= quotas.GROUPS:
             raise Overloaded(f"this worker is at its limit of {quotas.GROUPS} groups")
         try:

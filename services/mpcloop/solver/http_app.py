@@ -18,7 +18,7 @@ from mpcloop.solver.http_guard import Guard, respond
 from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Tokens
 from mpcloop.solver.solvability import check_solvable
-from mpcloop.store import Store
+from mpcloop.store import Group, Store
 from mpcloop_client.errors import Denied
 
 STEP_PATH = re.compile(r"/v1/problems/([^/]+)/step")
@@ -45,8 +45,8 @@ def application(service: Service, store: Store, meter: Meter, tokens: Tokens) ->
         if not operator:
             raise HTTPException(403, "this needs the operator's token")
 
-    def check_theta(name: str, theta: Any) -> None:
-        check_solvable(service.served(name).controller, store, theta)
+    def check_theta(name: str, theta: Any, group: Group) -> None:
+        check_solvable(service.served(name).controller, group, theta)
 
     models = {name: served.controller.model for name, served in service.problems.items()}
     app.include_router(router(store, models, meter, check_theta, read=read, operate=operate))

@@ -5,7 +5,6 @@ import threading
 from mpcloop.problem import InputError
 from mpcloop_client.errors import Overloaded
 
-NAME_LENGTH = 128
 BATCH_SIZE = 10_000
 RESENT_STEPS = 1_000
 HTTP_BODY_BYTES = 4 * 2**20
@@ -13,12 +12,6 @@ LONGEST_DEADLINE = 60.0
 STEP_DEADLINE, SOLVE_DEADLINE = 1.0, 30.0  # for requests from the network that give none
 GROUPS = 1_000
 STREAMS, SOLVES, BATCHES = 1_000, 32, 8  # in progress at once
-
-
-def check_name(name: str, field: str) -> None:
-    if not (0 < len(name) <= NAME_LENGTH and name.isprintable()):
-        expected = f"expected 1 to {NAME_LENGTH} printable characters"
-        raise InputError(field, f"{expected}, got {name!r:.60}")
 
 
 def check_deadline(deadline: float | None) -> float | None:

@@ -18,7 +18,7 @@ from mpcloop.solver.memory import moves
 from mpcloop.solver.readings import Reading
 from mpcloop.solver.recorder import Episode, Recorder
 from mpcloop.solver.served import Served, details
-from mpcloop.store import Group, plant_key
+from mpcloop.store import Group, check_name, plant_key
 from mpcloop_client.messages import EPISODES, ControlRequest, Reply, Step
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Stepper:
 
     def answer(self, served: Served, followed: Followed, request: ControlRequest) -> Reply:
         started = perf_counter()
-        quotas.check_name(request.plant, "plant")
+        check_name(request.plant, "plant")
         if request.interface:
             served.codec.check_interface(request.interface)
         deadline = quotas.check_deadline(request.deadline)

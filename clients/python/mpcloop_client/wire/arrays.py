@@ -1,6 +1,5 @@
 """Arrays, and the trajectories and gradients that any reply may carry."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -50,9 +49,10 @@ def _numbers(array: pb.Array, field: str) -> Array:
     flat = np.frombuffer(data, DOUBLES).astype(float) if data else np.array(array.values, float)
     if not shape:
         return flat
-    if len(shape) > 5 or math.prod(shape) != flat.size or max(shape) > 2**24:
-        raise InvalidInput(f"{field}: {flat.size} numbers do not fill the shape {shape[:6]}")
-    return flat.reshape(shape[:])
+    try:
+        return flat.reshape(shape[:])
+    except ValueError:
+        raise InvalidInput(f"{field}: {flat.size} numbers do not fit shape {shape[:6]}") from None
 
 
 def encode_details(details: Details, encode: Any) -> pb.Details | None:
