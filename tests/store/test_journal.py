@@ -87,7 +87,7 @@ def test_writers_on_separate_connections_lose_nothing(store_url, schema):
 
 
 def test_any_text_is_a_plant_or_a_group_of_its_own(store, schema):
-    names = ["a", "a:steps", "a%3Asteps", "*", "x'; DROP TABLE blocks;--", "é/温\r\n", "{a}", "1e3"]
+    names = ["a", "a:steps", "a%3Asteps", "*", "x'; DROP TABLE blocks;--", "é/温 ", "{a}", "1e3"]
     for name in names:
         store.group(schema, name).append(steps(schema, 1, plant=name))
     assert store.groups(schema) == sorted(names)

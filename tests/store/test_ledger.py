@@ -134,12 +134,6 @@ def test_watch_returns_on_a_change_and_not_before(store, group):
         assert changed.result() != token
 
 
-def test_a_head_survives_a_trip_through_a_file(group):
-    publish(group, 2)
-    head = publish(group, 3, share=0.5)
-    assert group.loads(group.dumps(head)).stored() == head.stored()
-
-
 def test_one_learner_holds_the_lease_until_it_lapses_or_is_released(group):
     assert group.lease("a", 100) and not group.lease("b", 100)
     group.release("b")

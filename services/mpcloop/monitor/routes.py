@@ -18,6 +18,7 @@ from mpcloop.problem import Array, InputError, Model
 from mpcloop.store import Conflict, Group, Store, StoreError
 
 Guard = Callable[..., Any] | None
+ThetaCheck = Callable[[str, Array, Group], None]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 STATIC = {file.name: file for file in FilePath(__file__).with_name("static").iterdir()}
@@ -62,7 +63,7 @@ def router(
     store: Store,
     models: Mapping[str, Model],
     meter: Meter,
-    check_theta: Callable[[str, Array], None],
+    check_theta: ThetaCheck,
     read: Guard = None,
     operate: Guard = None,
 ) -> APIRouter:
@@ -114,12 +115,14 @@ def _reading(
         return views.theta(group.schema, group.head())
 
     @api.get("/v1/problems/{name}/theta/history", tags=["theta"])
-    def list_versions(limit: Limit = 100, group: Group = found) -> list[bodies.VersionInfo]:
+    def list_versions(limit: ThetaCheck = Callable[[str, Array, Group], None]
+Limit = 100, group: Group = found) -> list[bodies.VersionInfo]:
         """Newest first."""
         return [views.version(group.schema, version) for version in group.history(limit)]
 
     @api.get("/v1/problems/{name}/learning", tags=["learning"])
-    def get_learning(limit: Limit = 50, group: Group = found) -> bodies.Learning:
+    def get_learning(limit: ThetaCheck = Callable[[str, Array, Group], None]
+Limit = 50, group: Group = found) -> bodies.Learning:
         return views.learning(group, limit)
 
     @api.get("/v1/problems/{name}/plants", tags=["watching"])
@@ -147,13 +150,13 @@ def _reading(
     return api
 
 
-def _operating(api: APIRouter, find: Callable, check: Callable[[str, Array], None]) -> APIRouter:
+def _operating(api: APIRouter, find: Callable, check: ThetaCheck) -> APIRouter:
     found = Depends(find)
 
     @api.put("/v1/problems/{name}/theta", tags=["theta"])
     def put_theta(new: bodies.NewTheta, group: Group = found) -> bodies.Theta:
         """Checked for bounds and solvability, and then in force at once."""
-        head = group.put(new.theta, new.reason, partial(check, group.schema.name))
+        head = group.put(new.theta, new.reason, lambda flat: check(group.schema.name, flat, group))
         return views.theta(group.schema, head)
 
     @api.post("/v1/problems/{name}/theta/rollback", tags=["theta"])

@@ -1,6 +1,7 @@
 """Steps and θ versions: one interface, on Redis or SQLite."""
 
 from mpcloop.store.backend import Usage
+from mpcloop.store.catalog import check_name
 from mpcloop.store.errors import Conflict, StoreError, StoreUnavailable
 from mpcloop.store.group import Group
 from mpcloop.store.journal import Batch, Cursor, Journal
@@ -35,6 +36,7 @@ __all__ = [
     "StoreUnavailable",
     "Usage",
     "Version",
+    "check_name",
     "default_url",
     "forecast_dtype",
     "plant_key",

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from mpcloop.problem import InputError
 from mpcloop.store.backend import Backend, Cell
 from mpcloop.store.errors import StoreError
 
@@ -16,6 +17,14 @@ FORMAT_CELL = ("meta", "format")
 EPOCH_CELL = ("meta", "epoch")
 CHANGE_CELL = ("meta", "change")  # set at random whenever any head changes
 LAYOUTS = "layouts"
+NAME_LENGTH = 128
+
+
+def check_name(name: str, field: str) -> None:
+    """Refuse what cannot be a group's name or a plant's id."""
+    if not (0 < len(name) <= NAME_LENGTH and name.isprintable()):
+        expected = f"expected 1 to {NAME_LENGTH} printable characters"
+        raise InputError(field, f"{expected}, got {name!r:.60}")
 
 
 def key(*parts: str) -> str:

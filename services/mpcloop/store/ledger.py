@@ -163,15 +163,11 @@ class Ledger:
             if self._commit(raw, after, Decision(Outcome.RESTORED, reason, known.stable.number)):
                 return after
 
-    def dumps(self, head: Head) -> bytes:
-        return catalog.encode({"format": int(catalog.FORMAT), "head": head.stored()})
-
-    def loads(self, dumped: bytes) -> Head:
-        return Head.load(self.schema, json.loads(dumped)["head"])
-
     def _read(self) -> tuple[Head, bytes | None]:
         epoch, (raw,) = catalog.read(self._backend, [self._head])
-        head = self.loads(raw) if raw else Head(epoch, Version.initial(self.schema))
+        if raw is None:
+            return Head(epoch, Version.initial(self.schema)), None
+        head = Head.load(self.schema, json.loads(raw))
         if head.stable.set_aside not in ((), self._announced):
             self._announced = head.stable.set_aside
             message = "%s: since the problem was edited, these stored parts of θ do not apply: %s"
@@ -200,7 +196,7 @@ class Ledger:
 
     def _commit(self, before: bytes | None, head: Head, decision: Decision) -> bool:
         cells: dict[Cell, bytes | None] = {
-            self._head: self.dumps(head),
+            self._head: catalog.encode(head.stored()),
             self._listing: b"1",
             catalog.CHANGE_CELL: secrets.token_hex(8).encode(),
         }

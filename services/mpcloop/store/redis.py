@@ -14,23 +14,32 @@ from mpcloop.store.backend import Cell, Entry, Usage
 from mpcloop.store.errors import StoreUnavailable
 
 PREFIX = "mpcloop:"
+# A script, because at maxmemory Redis refuses even reads inside MULTI.
+GET = """
+local values = {}
+for i, key in ipairs(KEYS) do values[i] = redis.call('HGET', key, ARGV[i]) end
+return values
+"""
 
 
 class RedisBackend:
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
+        if parts.scheme != "unix" and parts.path.strip("/0123456789"):
+            raise ValueError("no database number")  # redis-py would silently use database 0
         self._address = parts.netloc.rpartition("@")[2] or parts.path  # never the password
         # A write whose reply was lost must not be sent again behind the caller's back.
         self._redis: Any = redis.Redis.from_url(
             url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
         )
+        pool = self._redis.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option now
+        self._get = self._redis.register_script(GET)
         self._write = self._redis.register_script((files(__package__) / "write.lua").read_text())
 
     def get(self, cells: Sequence[Cell]) -> list[bytes | None]:
-        with self._translated(), self._redis.pipeline() as pipeline:
-            for table, key in cells:
-                pipeline.hget(PREFIX + table, key)
-            return pipeline.execute()
+        with self._translated():
+            return self._get([PREFIX + table for table, _ in cells], [key for _, key in cells])
 
     def table(self, name: str) -> dict[str, bytes]:
         with self._translated():

@@ -1,5 +1,6 @@
 """A store, opened by its URL."""
 
+import re
 import time
 from pathlib import Path
 from typing import Self
@@ -31,6 +32,7 @@ class Store:
         self.workers = Board(self._backend, "workers")
 
     def group(self, schema: Schema, name: str = "default") -> Group:
+        catalog.check_name(name, "group")
         return Group(self._backend, schema, name, self.retention)
 
     def groups(self, schema: Schema) -> list[str]:
@@ -71,9 +73,10 @@ def _backend(url: str) -> Backend:
 
         try:
             return RedisBackend(url)
-        except ValueError:  # the message could quote a password
-            raise InputError("store", "expected redis://[USER:PASSWORD@]HOST[:PORT][/DB]") from None
+        except (ValueError, TypeError):  # their messages could quote a password
+            form = "redis://[USER:PASSWORD@]HOST[:PORT][/DB][?OPTION=VALUE], percent-encoded"
+            raise InputError("store", f"expected {form}") from None
     path = url.removeprefix("sqlite:///")
-    if not path or "://" in path:
+    if not path or "://" in path or re.fullmatch(r"[^/\\]+:\d+", url):  # HOST:PORT is no file
         raise InputError("store", "expected redis://..., rediss://..., sqlite:///PATH or a path")
     return SQLiteBackend(str(Path(path).expanduser().absolute()))
