@@ -115,14 +115,12 @@ def _reading(
         return views.theta(group.schema, group.head())
 
     @api.get("/v1/problems/{name}/theta/history", tags=["theta"])
-    def list_versions(limit: ThetaCheck = Callable[[str, Array, Group], None]
-Limit = 100, group: Group = found) -> list[bodies.VersionInfo]:
+    def list_versions(limit: Limit = 100, group: Group = found) -> list[bodies.VersionInfo]:
         """Newest first."""
         return [views.version(group.schema, version) for version in group.history(limit)]
 
     @api.get("/v1/problems/{name}/learning", tags=["learning"])
-    def get_learning(limit: ThetaCheck = Callable[[str, Array, Group], None]
-Limit = 50, group: Group = found) -> bodies.Learning:
+    def get_learning(limit: Limit = 50, group: Group = found) -> bodies.Learning:
         return views.learning(group, limit)
 
     @api.get("/v1/problems/{name}/plants", tags=["watching"])
