@@ -1,0 +1,80 @@
+"""The dashboard in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from mpcloop.solver.settings import Tokens
+from mpcloop_client import connect
+from tests.replicas import PATIENT, replica
+from tests.servers import PATIENCE, require
+from tests.store.samples import publish, steps
+
+MARKUP = "<img src=x onerror=alert(1)> & #?"
+expect.set_options(timeout=1000 * PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=require("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A page that may have no error in its scripts or its drawing, nor ask any other host."""
+    with browser.new_context() as context:
+        page, errors, hosts = context.new_page(), [], set()
+        page.set_default_timeout(1000 * PATIENCE)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda line: "Failed to load" in line.text or errors.append(line.text))
+        page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
+        yield page
+        assert (errors, len(hosts)) == ([], 1)
+
+
+def test_it_fills_in_as_a_plant_runs(page, served, group):
+    page.goto(served.url)
+    expect(page.locator("#cost")).to_contain_text("No steps yet")
+    expect(page.locator("#rollback")).to_be_disabled()
+    with connect(served.address, timeout=PATIENT) as client:
+        plant = client.plant("tank", id=MARKUP, deadline=PATIENT)
+        while plant.step([1, 0], forecast=[[0.0]], cost=4.0).number < 10:
+            pass
+        publish(group, 2)
+        group.reject(MARKUP, {MARKUP: MARKUP})
+        while plant.step([1, 0], forecast=[[0.0]], cost=4.0).theta_version == 0:
+            pass
+        plant.step([1, 0], forecast=[[0.0]], cost=4.0)
+    expect(page.locator("#cost .version")).to_have_text(["v0", "v1"])
+    expect(page.locator("#traces .planned").first).to_have_attribute("points", re.compile(","))
+    expect(page.locator("#traces h3")).to_contain_text(["level", "heat", "pump"])
+    expect(page.locator("#traces figure").first).to_contain_text("brim")
+    expect(page.locator("#legend span")).to_contain_text(["error", "effort", "brim"])
+    expect(page.locator("#theta tr").nth(1).locator("td")).to_have_text(["gain", "1", "2", "+100%"])
+    expect(page.locator("#latency polygon").first).to_be_visible()
+    expect(page.locator("#plant option")).to_have_text(MARKUP)
+    expect(page.locator("#decisions summary p")).to_have_text([MARKUP, "gain 2"])
+    assert page.locator("main img").count() == 0
+
+
+def test_an_operator_signs_in_approves_pauses_and_rolls_back(page, model):
+    with replica(problems=[model], tokens=Tokens("plant-token", "operator-token")) as served:
+        group = served.store.group(model.schema, MARKUP)
+        group.append(steps(model.schema, 1))
+        publish(group, 2, pending=True)
+        page.goto(served.url)
+        for token in ("plant-token", "operator-token"):
+            assert group.head().pending
+            page.get_by_label("Operator token").fill(token)
+            page.get_by_text("Sign in").click()
+            page.get_by_role("button", name="Approve v1").click()
+        page.get_by_role("button", name="Pause learning").click()
+        expect(page.locator("#learner")).to_have_text("learning paused")
+        expect(page.locator("#tiles")).to_contain_text("in forcev1")
+        page.once("dialog", lambda dialog: dialog.accept())
+        page.get_by_role("button", name="Roll back").click()
+        expect(page.locator("#tiles")).to_contain_text("in forcev2")
+        assert (group.head().paused, group.head().stable.theta[0]) == (True, 1)
+    expect(page.locator("#trouble")).to_contain_text("Not up to date")
