@@ -51,9 +51,10 @@ class Fleet:
         for name, steps in self.steps.items():
             own = records[records["plant"] == plant_key(name)]
             found = {record["step"]: record["state"].tolist() for record in own}
-            assert [found.get(r.number) for _, r in steps] == [state for state, _ in steps]
+            missing = [r.number for state, r in steps if found.get(r.number) != state]
+            assert not missing, f"{name} lost {missing} of {len(steps)} steps"
             versions = [reply.theta_version for _, reply in steps]
-            assert versions == sorted(versions)
+            assert versions == sorted(versions), f"{name} went back to an earlier θ"
 
     def _run(self, seed, name):
         link = self._client.plant("linear", name, deadline=PATIENT)

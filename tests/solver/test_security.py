@@ -112,9 +112,9 @@ def test_tls_on_both_ports(tmp_path):
         with connect(secure.address, tls=cert, timeout=PATIENT) as client:
             assert client.plant("linear", "p", deadline=PATIENT).step(STATE).status == "solved"
         for untrusting in (False, True):
-            with connect(secure.address, tls=untrusting, timeout=0.1) as client:
-                with pytest.raises(Unavailable):
-                    client.describe("linear")
+            client = connect(secure.address, tls=untrusting, timeout=0.1)
+            with client, pytest.raises(Unavailable):
+                client.describe("linear")
         trust = ssl.create_default_context(cafile=cert)
         assert call(secure, "POST", BASE + "step", json=STEP, verify=trust).is_success
         with pytest.raises(httpx.ConnectError):

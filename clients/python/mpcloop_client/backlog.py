@@ -20,9 +20,9 @@ class Backlog:
             self.steps.popleft()
             self._evicted += 1
 
-    def confirm(self, reply: Reply, episode: int) -> None:
+    def confirm(self, reply: Reply) -> None:
         """Forget what is stored. Steps go in order, so one vouches for all earlier episodes."""
-        steps, self._unreported = self.steps, 0
+        steps, episode, self._unreported = self.steps, reply.episode, 0
         while steps and (
             reply.flushed
             or (reply.stored and (steps[0].episode != episode or steps[0].number < reply.stored))

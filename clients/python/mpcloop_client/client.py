@@ -17,6 +17,7 @@ from mpcloop_client.link import Backoff, RemoteLink
 from mpcloop_client.messages import Description, Solution, SolveRequest, Values, snapshot
 from mpcloop_client.mpcloop_pb2_grpc import SolverStub
 from mpcloop_client.plant import Plant
+from mpcloop_client.session import Session
 from mpcloop_client.wire import calls
 
 LONGEST_CALL = 65.0  # a little over the service's own limit on a deadline
@@ -62,13 +63,10 @@ class Client:
     ) -> Plant:
         """Connect a plant. It waits `deadline` seconds for an action, then plays its last plan."""
         link = RemoteLink(self._endpoints, next(self._turns))
-        try:
-            plant = Plant(link, problem, id, group, constants, explore, deadline, self._timeout)
-        except BaseException:
-            link.close()
-            raise
+        session = Session(link, problem, id, group, constants, self._timeout)
+        plant = Plant(session, explore, deadline)
         self._plants.add(plant)
-        weakref.finalize(plant, link.close)
+        weakref.finalize(plant, session.close)  # as a file does, if it is dropped or Python exits
         return plant
 
     def problems(self) -> list[str]:

@@ -1,12 +1,10 @@
-"""A plant's side of the control loop: its episode, its memory, its plan and its unstored steps."""
+"""A plant's side of the control loop: its episode, its memory and its plan."""
 
-import logging
 import math
 import secrets
 import time
-from typing import Protocol, Self
+from typing import Self
 
-from mpcloop_client.backlog import Backlog
 from mpcloop_client.errors import ClientError, InvalidInput, Late, Unavailable
 from mpcloop_client.messages import (
     EPISODES,
@@ -14,65 +12,31 @@ from mpcloop_client.messages import (
     TERMINAL,
     TRUNCATED,
     Array,
-    ControlRequest,
     Reply,
     Step,
     Values,
     number,
     snapshot,
 )
-
-log = logging.getLogger("mpcloop_client")
-
-PATIENCE = 2.0  # seconds to wait for an answer when there is no plan to play instead
-
-
-class Link(Protocol):
-    """The way to a service, in this process or over the network."""
-
-    def exchange(
-        self, request: ControlRequest, backlog: Backlog, wait: float, insist: bool
-    ) -> Reply:
-        """Return the reply within `wait` seconds, after resending `backlog` if it reconnects.
-
-        With `insist` it uses all that time to reach a replica; without, it tries each only once.
-        """
-
-    def close(self) -> None: ...
+from mpcloop_client.session import PATIENCE, Session, log
 
 
 class Plant:
     """One plant's connection to its controller. Use it from one thread at a time."""
 
+    _memory: bytes
     _plan: Array  # from the last reply, whose step was number `_planned_at`
     _planned_at: int
 
-    def __init__(
-        self,
-        link: Link,
-        problem: str,
-        id: str,
-        group: str = "default",
-        constants: Values = None,
-        explore: bool = True,
-        deadline: float | None = None,
-        timeout: float = PATIENCE,
-    ) -> None:
-        self.problem, self.id, self.group = problem, id, group
-        self.explore, self.deadline = explore, _seconds(deadline)
-        self._link, self._constants = link, snapshot(constants, "constants")
-        self._backlog = Backlog()
-        self._interface, self._version, self._closed = "", 0, False
+    def __init__(self, session: Session, explore: bool, deadline: float | None) -> None:
+        self.id, self.explore, self.deadline = session.id, explore, _seconds(deadline)
+        self._session, self._version = session, 0
         self._start_episode()
-        for name, text in (("problem", problem), ("id", id), ("group", group)):
-            if not (isinstance(text, str) and text.isprintable()):
-                raise InvalidInput(f"{name}: expected printable text, got {text!r:.60}")
-        self._interface = self._exchange(self._request(), timeout, insist=True).interface
 
     @property
     def dropped(self) -> int:
         """How many steps could not be kept for resending, and so may never be stored."""
-        return self._backlog.dropped
+        return self._session.backlog.dropped
 
     def step(
         self,
@@ -91,14 +55,15 @@ class Plant:
         Once that plan is used up it raises `Unavailable`; a later call may succeed again.
         """
         step = self._next_step(state, forecast, cost, applied)
-        request = self._request(step)
+        request = self._session.request(step, self._memory)
+        request.deadline = self.deadline if deadline is None else _seconds(deadline)
+        request.explore = self.explore
         request.gradients, request.trajectories = gradients, trajectories
-        if deadline is not None:
-            request.deadline = _seconds(deadline)
         move = step.number - self._planned_at
-        covered, wait = move < len(self._plan), request.deadline or math.inf
+        covered = move < len(self._plan)
+        wait = max(request.deadline or math.inf, 0 if covered else PATIENCE)
         try:
-            reply = self._exchange(request, wait if covered else max(wait, PATIENCE), not covered)
+            reply = self._session.exchange(request, wait, insist=not covered)
         except InvalidInput:
             raise
         except ClientError as error:
@@ -128,19 +93,14 @@ class Plant:
         step = self._next_step(state, None, cost, applied)
         step.end = TERMINAL if terminal else TRUNCATED
         try:
-            if not self._flush(step):
+            if not self._session.flush(step, self._memory):
                 self._keep(step, None)
         finally:  # even if the state is refused: the next one belongs to another episode
             self._start_episode()
 
     def close(self) -> None:
         """Wait briefly for the store to take the last steps, and hang up."""
-        if self._closed:
-            return
-        if self._backlog.steps and not self._flush():
-            log.warning("%d steps of %r may not be stored", len(self._backlog.steps), self.id)
-        self._closed = True
-        self._link.close()
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -171,36 +131,6 @@ class Plant:
             time.time(),
         )
 
-    def _request(self, step: Step | None = None) -> ControlRequest:
-        return ControlRequest(
-            self.problem,
-            self.group,
-            self.id,
-            self._constants,
-            step,
-            self._memory,
-            self.deadline,
-            self.explore,
-            interface=self._interface,
-        )
-
-    def _exchange(self, request: ControlRequest, wait: float, insist: bool) -> Reply:
-        if self._closed:
-            raise ValueError(f"plant {self.id!r} is closed")
-        reply = self._link.exchange(request, self._backlog, wait, insist)
-        self._backlog.confirm(reply, self._episode)
-        return reply
-
-    def _flush(self, step: Step | None = None) -> bool:
-        request = self._request(step)
-        request.flush, request.deadline = True, PATIENCE
-        try:
-            return self._exchange(request, PATIENCE, insist=False).flushed
-        except InvalidInput:
-            raise
-        except ClientError:
-            return False
-
     def _play(self, step: Step, move: int, error: ClientError) -> Reply:
         if not self._alone:
             log.warning("%r plays its last plan: %s", self.id, error)
@@ -214,7 +144,7 @@ class Plant:
         if step.applied is None:
             step.applied = self._played
         step.action = self._played = action
-        self._backlog.add(step)
+        self._session.backlog.add(step)
 
 
 def _seconds(deadline: float | None) -> float | None:

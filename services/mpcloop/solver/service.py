@@ -23,6 +23,7 @@ from mpcloop_client.messages import (
     Values,
 )
 from mpcloop_client.plant import Plant
+from mpcloop_client.session import Session
 
 if TYPE_CHECKING:
     from mpcloop.monitor import Meter
@@ -92,7 +93,7 @@ class Service:
         deadline: float | None = None,
     ) -> Plant:
         """Connect a plant in this process. With no deadline, its run does not depend on timing."""
-        return Plant(_LocalLink(self), problem, id, group, constants, explore, deadline)
+        return Plant(Session(_LocalLink(self), problem, id, group, constants), explore, deadline)
 
     def count(self, event: str, problem: str, n: int = 1) -> None:
         if self._meter:  # a caller's own text never becomes a label
