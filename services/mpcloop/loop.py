@@ -2,6 +2,8 @@
 
 from typing import Self
 
+import numpy as np
+
 from mpcloop.learner import Learner
 from mpcloop.learning import Equations, Method
 from mpcloop.problem import Array, Problem
@@ -27,7 +29,9 @@ class Loop:
     ) -> None:
         self.schema = problem.build().schema
         self._store, self._settings = Store(store), (method, seed, approve)
-        self._service = Service([problem], self._store, seed=seed)
+        # A simulated plant often has the same seed. Exploration must not repeat its very noise.
+        exploration = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self._service = Service([problem], self._store, seed=exploration)
         self._equations = Equations(self._service.served(self.schema.name).controller)
         self._learners: dict[str, Learner] = {}
         self._learner("default")

@@ -15,7 +15,7 @@ def tank():
     """A leaky tank that is cheapest at its lower limit, so that noise is what costs money."""
     problem = Problem("tank", horizon=5)
     level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2), explore=0.05)
-    keep = problem.learnable("keep", 0.7, bounds=(0.1, 1))
+    keep = problem.learnable("keep", 0.85, bounds=(0.1, 1))
     problem.step(level=keep * level + inflow)
     problem.cost(pump=inflow + 0.1 * inflow**2)
     problem.prefer("enough", level >= 2, penalty=20)
@@ -110,7 +110,7 @@ def transitions(states, actions, costs=None, **columns):
 
 def logged(plant, steps, level=2.2, explore=0.05, change=None):
     """Return a tank's transitions under a plain feedback law. `change(step)` may alter it."""
-    rng, states, actions, costs = np.random.default_rng(0), [plant.state], [], []
+    rng, states, actions, costs = np.random.default_rng(99), [plant.state], [], []
     for step in range(steps):
         if change:
             change(step)

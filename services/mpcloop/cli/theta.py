@@ -4,7 +4,7 @@ import functools
 import json
 import time
 from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import click
 
@@ -18,11 +18,6 @@ version = click.argument("version", type=NUMBER, required=False)
 limit = click.option("--limit", type=click.IntRange(1), default=20, help="How many to show.")
 
 
-class Source(NamedTuple):
-    problem: Problem
-    store: Store
-
-
 @click.group("theta")
 def command() -> None:
     """Look at and change the versions of θ in a store. Running services follow at once.
@@ -32,15 +27,14 @@ def command() -> None:
 
 
 def subcommand(name: str) -> Callable[[Callable], Any]:
-    """Register a function of (the stored group, where that came from, its own arguments)."""
+    """Register a function of (the stored group, its problem, its own arguments)."""
 
     def register(function: Callable) -> Any:
         @functools.wraps(function)
         def run(file: str, store: str, group: str, **arguments: Any) -> None:
             problem = load_problem(file)
             with Store(store) as opened:
-                stored = opened.group(problem.build().schema, group)
-                function(stored, Source(problem, opened), **arguments)
+                function(opened.group(problem.build().schema, group), problem, **arguments)
 
         shared = options.together(click.argument("file"), options.store, options.group)
         return command.command(name)(shared(run))
@@ -50,7 +44,7 @@ def subcommand(name: str) -> Callable[[Callable], Any]:
 
 @subcommand("list")
 @limit
-def list_versions(group: Group, _: Source, limit: int) -> None:
+def list_versions(group: Group, _: Problem, limit: int) -> None:
     """List the versions, newest first."""
     head = group.head()
     for found in group.history(limit):
@@ -60,7 +54,7 @@ def list_versions(group: Group, _: Source, limit: int) -> None:
 @subcommand("decisions")
 @limit
 @click.option("--evidence", is_flag=True, help="Also show the figures behind each.")
-def decisions(group: Group, _: Source, limit: int, evidence: bool) -> None:
+def decisions(group: Group, _: Problem, limit: int, evidence: bool) -> None:
     """List what the gate and the operators decided, newest first."""
     for made in group.decisions(limit):
         click.echo(f"{made.version or '':>4}  {_when(made.time)}  {made.outcome:11}  {made.reason}")
@@ -70,7 +64,7 @@ def decisions(group: Group, _: Source, limit: int, evidence: bool) -> None:
 
 @subcommand("show")
 @version
-def show(group: Group, _: Source, version: int | None) -> None:
+def show(group: Group, _: Problem, version: int | None) -> None:
     """Show a version's values, beside the fitted and the initial ones."""
     found = _find(group, version)
     click.echo(f"version {found.number}: {found.reason}")
@@ -81,7 +75,7 @@ def show(group: Group, _: Source, version: int | None) -> None:
 @subcommand("compare")
 @click.argument("old", type=NUMBER)
 @version
-def compare(group: Group, _: Source, old: int, version: int | None) -> None:
+def compare(group: Group, _: Problem, old: int, version: int | None) -> None:
     """Show the values that differ between two versions."""
     one, other = group.version(old), _find(group, version)
     change = other.theta - one.theta
@@ -94,13 +88,13 @@ def compare(group: Group, _: Source, old: int, version: int | None) -> None:
 
 @subcommand("approve")
 @version
-def approve(group: Group, _: Source, version: int | None) -> None:
+def approve(group: Group, _: Problem, version: int | None) -> None:
     """Let the version that is waiting for approval go on probation."""
     _announce(group.approve(version))
 
 
 @subcommand("reject")
-def reject(group: Group, _: Source) -> None:
+def reject(group: Group, _: Problem) -> None:
     """Turn down the version that is waiting for approval."""
     head = group.head()
     if head.pending is None:
@@ -111,7 +105,7 @@ def reject(group: Group, _: Source) -> None:
 
 @subcommand("rollback")
 @version
-def rollback(group: Group, _: Source, version: int | None) -> None:
+def rollback(group: Group, _: Problem, version: int | None) -> None:
     """Put a copy of VERSION in force; by default, of the one before."""
     _announce(group.rollback(version))
 
@@ -119,14 +113,14 @@ def rollback(group: Group, _: Source, version: int | None) -> None:
 @subcommand("export")
 @version
 @click.option("-o", "--output", type=click.File("w", "utf-8", atomic=True), default="-")
-def export(group: Group, _: Source, version: int | None, output: IO[str]) -> None:
+def export(group: Group, _: Problem, version: int | None, output: IO[str]) -> None:
     """Write a version as JSON."""
     output.write(theta_file.dumps(group.schema, _find(group, version)))
 
 
 @subcommand("import")
 @click.argument("json_file", metavar="JSON", type=click.File("rb"))
-def import_file(group: Group, source: Source, json_file: IO[bytes]) -> None:
+def import_file(group: Group, problem: Problem, json_file: IO[bytes]) -> None:
     """Put a file's θ in force, if it is inside its bounds and can be solved with."""
     from mpcloop.control import Controller
     from mpcloop.solver.solvability import check_solvable
@@ -134,7 +128,7 @@ def import_file(group: Group, source: Source, json_file: IO[bytes]) -> None:
     head = group.head()
     theta, fitted = theta_file.loads(group.schema, json_file.read(), json_file.name, _newest(head))
     group.schema.check_theta(theta)
-    check_solvable(Controller(source.problem), source.store, theta)
+    check_solvable(Controller(problem), group, theta)
     _announce(group.publish(head, theta, fitted, f"imported from {json_file.name}"))
 
 

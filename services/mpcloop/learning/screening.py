@@ -52,7 +52,7 @@ def _stuck(before: Array, after: Array) -> Mask:
     chance = starts.sum() / (1 + (~still).sum() + starts.sum())
     run = np.cumsum(starts)
     length = np.bincount(run[still], minlength=run[-1] + 1)[run]
-    stuck = still & (starts.sum() * chance ** (length - 1.0) < 0.01)
+    stuck = still & (starts.sum() * chance ** (length - 1.0) < 1e-4)
     for end in (after.min(), after.max()):
         if (starts & (after == end)).sum() >= 3:  # an empty tank, not a fault
             stuck &= after != end

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from mpcloop.learning import Simulator, Twin, draw
+from mpcloop.learning.descent import gradient
+from mpcloop.learning.disturbances import Disturbances
+from tests.learning.plants import Tank, equations_of, logged, tank, tank_theta, transitions
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def twin_of(data):
+    return Twin(equations_of(tank()), data)
+
+
+def test_simulated_cost_matches_the_closed_form(rng):
+    simulator = Simulator(twin_of(logged(Tank(0), 20_000, explore=0.1)))
+    backoffs = np.array([0.1, 0.23, 0.4])
+    thetas = np.array([tank_theta(backoff) for backoff in backoffs])
+    simulator.price_states(thetas[1], rng)
+    cost = simulator.run(thetas, draw(simulator.twin, rng, 200)).cost.mean(axis=1)
+    inflow, z = 0.2 * (2 + backoffs), backoffs / 0.1
+    shortfall = 0.1 * (norm.pdf(z) - z * norm.sf(z))
+    expected = inflow + 0.1 * (inflow**2 + 0.08**2) + 20 * shortfall
+    assert cost == pytest.approx(expected, rel=0.025)
+
+
+def test_what_is_left_in_store_is_priced_at_the_pumping_that_it_saves(rng):
+    simulator = Simulator(twin_of(logged(Tank(0), 3000, level=2.5, explore=0.1)))
+    simulator.price_states(tank_theta(0.5), rng)
+    assert simulator.slope == pytest.approx([-0.8 * (1 + 0.2 * 0.5)], rel=0.05)
+
+
+def test_drawn_disturbances_last_as_the_logged_ones_do(rng):
+    twin = twin_of(logged(Tank(0, memory=0.7), 4000, explore=0.1))
+    drawn = draw(twin, rng, 400).disturbance[..., 0]
+    assert drawn.std() == pytest.approx(0.1, rel=0.1)
+    assert np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1] == pytest.approx(0.7, abs=0.05)
+
+
+def test_disturbances_go_with_the_forecast(rng):
+    sun = np.sin(np.arange(2000) / 7.0)
+    errors = ((sun > 0) * rng.standard_normal(2000))[:, None]
+    data = transitions(np.zeros(2001), np.zeros(2000), forecast=sun[:, None, None])
+    probes, odds = Disturbances(errors, data).probe(rng, np.arange(2000)[None])
+    variance = (odds * probes[..., 0] ** 2).sum(axis=-1)[0]
+    assert variance[sun > 0.2].mean() == pytest.approx(1, abs=0.15)
+    assert variance[sun < -0.2].max() < 1e-3
+
+
+def test_a_term_that_the_model_lacks_is_found():
+    class WeakPump(Tank):
+        def step(self, action):
+            return super().step(0.5 * action)
+
+    twin, fresh = (logged(WeakPump(seed, noise=0.01), 1000, explore=0.3) for seed in (0, 1))
+    assert twin_of(twin).errors(fresh).std() == pytest.approx(0.01, rel=0.15)
+
+
+@pytest.mark.parametrize("memory", [0, 0.8])
+def test_no_term_is_invented_for_a_right_model(memory):
+    data = logged(Tank(0, memory=memory), 3000)
+    twin = twin_of(data)
+    assert np.array_equal(twin.errors(data), twin.equations.evaluate(data, twin.fit.theta)[0])
+
+
+def test_a_reported_cost_is_modelled(rng):
+    def reporting(data, noise):
+        extra = 3 + 2 * data.state[:, 0] + 80 * np.maximum(0, 2 - data.state[:, 0])
+        return replace(data, cost=data.cost + extra + noise * rng.standard_normal(len(data)))
+
+    twin = twin_of(reporting(logged(Tank(0), 2000), noise=0.1))
+    assert np.abs(twin.cost_errors(reporting(logged(Tank(1), 500), noise=0))).max() < 0.1
+
+
+def test_an_episode_ends_where_the_logged_ones_did(rng):
+    data = logged(Tank(0), 2000, level=2.3, explore=0.15)
+    overflows = data.next_state[:, 0] > 2.7
+    twin = twin_of(replace(data, terminal=overflows, cost=data.cost + 50 * overflows))
+    assert twin.ending_cost == pytest.approx(50)
+    scenarios = draw(twin, rng, 50)
+    outcome = Simulator(twin).run(np.array([tank_theta(0.25), tank_theta(1.5)]), scenarios)
+    safe, overflowing = outcome.cost.mean(axis=1) * len(scenarios.rows)
+    assert safe == pytest.approx(0.48 * len(scenarios.rows), rel=0.1)
+    assert overflowing == pytest.approx(50 + 1.8, abs=1)  # one step, then nothing more
+
+
+def test_the_gradient_through_the_loop_matches_differences(rng):
+    simulator = Simulator(twin_of(logged(Tank(0), 500)))
+    theta, chosen = tank_theta(0.15), np.arange(3)
+    simulator.price_states(theta, rng)
+    scenarios = draw(simulator.twin, rng, 16)
+    scenarios = replace(scenarios, odds=0 * scenarios.odds)
+    nudges = 1e-4 * np.eye(len(theta))[chosen]
+    up, down = (simulator.run(theta + s * nudges, scenarios).cost.mean(axis=1) for s in (1, -1))
+    found = gradient(simulator, theta, chosen, scenarios)[0].mean(axis=0)
+    assert found == pytest.approx((up - down) / 2e-4, rel=0.02)
