@@ -11,12 +11,12 @@ from tests.servers import wait_until
 
 
 class Fleet:
-    def __init__(self, address, plants=4, period=0.01):
+    def __init__(self, address, plants=4, period=0.01, token=None):
         self.steps = {f"plant-{i}": [] for i in range(plants)}  # (state, reply) for each action
-        self._address, self._period, self._stop = address, period, threading.Event()
+        self._client = connect(address, token, timeout=PATIENT)
+        self._period, self._stop = period, threading.Event()
 
     def __enter__(self):
-        self._client = connect(self._address, timeout=PATIENT)
         self._threads = ThreadPoolExecutor(len(self.steps))
         self._runs = [self._threads.submit(self._run, *item) for item in enumerate(self.steps)]
         return self
