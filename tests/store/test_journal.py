@@ -48,6 +48,7 @@ def test_the_newest_records_are_found_behind_blocks_of_another_size(group, schem
         group.append(steps(schema, 1, step))
     assert numbers(group.steps.latest(310)) == list(range(19_990, 20_300))
     assert numbers(group.steps.read(group.steps.tail(280)).steps) == list(range(20_020, 20_300))
+    assert numbers(group.steps.latest(310, blocks=2)) == [20_298, 20_299]
     assert len(group.steps.read(group.steps.tail(10**9)).steps) == 20_300
 
 

@@ -98,7 +98,7 @@ class PlantInfo(BaseModel):
 
 
 class Bound(BaseModel):
-    name: str
+    name: str | None = Field(description="The limit's name; null for an action's own bounds.")
     value: float
     hard: bool
 

@@ -8,11 +8,12 @@ from mpcloop.problem import Schema
 from mpcloop.store import Group, Source, Steps, plant_key
 
 RECENT = 20_000  # of a group's steps, in which its plants are looked for
+RECENT_BLOCKS = 2_000  # slow plants write a block for each step, and blocks cost time to read
 SHORTEST_PATH = 60
 
 
 def plants(group: Group) -> list[PlantInfo]:
-    steps = group.steps.latest(RECENT).unique()
+    steps = group.steps.latest(RECENT, RECENT_BLOCKS).unique()
     records = steps.records
     order = np.lexsort((records["time"], records["plant"]))
     _, first, counts = np.unique(records["plant"][order], return_index=True, return_counts=True)
@@ -37,13 +38,10 @@ def plants(group: Group) -> list[PlantInfo]:
 
 
 def path(group: Group, plant: str) -> Path | None:
-    schema, records = group.schema, group.steps.latest(RECENT).records
-    records = records[records["plant"] == plant_key(plant)]
+    schema = group.schema
+    records = _last_steps(group, plant, max(SHORTEST_PATH, 2 * schema.horizon))
     if not len(records):
         return None
-    episode = records["episode"][records["time"].argmax()]
-    records = Steps(records[records["episode"] == episode]).unique().records
-    records = records[-max(SHORTEST_PATH, 2 * schema.horizon) :]
     plan = _plan(group, records[0])
     traces = [
         Trace(
@@ -62,6 +60,19 @@ def path(group: Group, plant: str) -> Path | None:
         plan_step=None if plan is None else int(plan["step"]),
         traces=traces,
     )
+
+
+def _last_steps(group: Group, plant: str, wanted: int) -> np.ndarray:
+    """Return the end of a plant's latest episode, reading far back only if that is needed."""
+    for blocks in (2 * wanted, RECENT):
+        records = group.steps.latest(RECENT, blocks).records
+        records = records[records["plant"] == plant_key(plant)]
+        if len(records):
+            episode = records["episode"][records["time"].argmax()]
+            records = Steps(records[records["episode"] == episode]).unique().records
+            if len(records) >= wanted or records["step"][0] == 0:
+                break
+    return records[-wanted:]
 
 
 def _plan(group: Group, since: np.void) -> np.void | None:
@@ -83,7 +94,7 @@ def _bounds(schema: Schema, label: str) -> list[Bound]:
     ]
     if label in schema.actions.labels:
         i = schema.actions.labels.index(label)
-        values += [("bound", edge[i], True) for edge in (schema.action_lower, schema.action_upper)]
+        values += [(None, edge[i], True) for edge in (schema.action_lower, schema.action_upper)]
     return [
         Bound(name=name, value=value, hard=hard)
         for name, value, hard in values

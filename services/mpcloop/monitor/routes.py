@@ -101,10 +101,11 @@ def _reading(
 ) -> APIRouter:
     schemas, found = [model.schema for model in models.values()], Depends(find)
 
-    @api.get("/metrics", tags=["watching"], response_class=PlainTextResponse)
-    def metrics() -> bytes:
+    @api.get("/metrics", tags=["watching"], responses={200: {"content": {"text/plain": {}}}})
+    def metrics() -> PlainTextResponse:
         """Prometheus metrics for all replicas, whichever is asked."""
-        return generate_latest(Collector(store, meter, schemas))
+        text = generate_latest(Collector(store, meter, schemas))
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     @api.get("/v1/problems", tags=["watching"])
     def list_problems() -> list[bodies.ProblemInfo]:
@@ -125,7 +126,7 @@ def _reading(
 
     @api.get("/v1/problems/{name}/plants", tags=["watching"])
     def list_plants(group: Group = found) -> list[bodies.PlantInfo]:
-        """The plants among the group's last 20,000 steps."""
+        """The plants that have sent the group's most recent steps."""
         return plants.plants(group)
 
     @api.get("/v1/problems/{name}/plants/path", tags=["watching"])

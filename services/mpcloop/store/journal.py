@@ -105,12 +105,12 @@ class Journal:
             return Cursor(epoch, 0)
         return Cursor(epoch, self._take_last(records, usage)[1] - 1)
 
-    def latest(self, records: int) -> Steps:
-        """Return the newest records, in the order in which they were written."""
-        steps = self._unpack(self._take_last(records, self.usage())[0][::-1])
+    def latest(self, records: int, blocks: int | None = None) -> Steps:
+        """Return the newest records, from at most so many blocks, in the order of writing."""
+        steps = self._unpack(self._take_last(records, self.usage(), blocks)[0][::-1])
         return Steps(steps.records[max(0, len(steps) - records) :], steps.plants)
 
-    def sample(self, records: int, blocks: int = 4000) -> Steps:
+    def sample(self, records: int, blocks: int = 2000) -> Steps:
         """Return about so many records, from at most so many blocks spread over the whole log."""
         usage = self.usage()
         held = usage.last - usage.first + 1
@@ -119,8 +119,11 @@ class Journal:
         chunks = (numbers[i : i + BLOCKS_PER_READ] for i in range(0, wanted, BLOCKS_PER_READ))
         return self._unpack([block for chunk in chunks for block in self._fetch(chunk)])
 
-    def _take_last(self, records: int, usage: Usage) -> tuple[list[Block], int]:
-        return self._take(range(usage.last, usage.first - 1, -1), records, usage, usage.last + 1)
+    def _take_last(
+        self, records: int, usage: Usage, blocks: int | None = None
+    ) -> tuple[list[Block], int]:
+        numbers = range(usage.last, usage.first - 1, -1)[:blocks]
+        return self._take(numbers, records, usage, usage.last + 1)
 
     def _take(self, numbers: range, limit: int, usage: Usage, at: int) -> tuple[list[Block], int]:
         """Fetch blocks in the given order up to `limit` records, and say which was the last."""

@@ -57,11 +57,13 @@ function draw() {
 
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++round;
+  const mine = ++round, started = performance.now();
   const loaded = await load().catch((error) => error);
   if (mine !== round) return; // the operator has chosen something else meanwhile
-  timer = setTimeout(() => document.hidden || refresh(), POLL_MILLISECONDS);
   const failed = loaded instanceof Error;
+  // The process that answers also serves plants, so ask less often when answers are slow.
+  const rest = failed ? 0 : Math.min(10 * (performance.now() - started), 5 * POLL_MILLISECONDS);
+  timer = setTimeout(() => document.hidden || refresh(), Math.max(POLL_MILLISECONDS, rest));
   say("trouble", failed && `Not up to date: ${loaded.message}`);
   document.body.classList.toggle("stale", failed);
   if (failed) return;

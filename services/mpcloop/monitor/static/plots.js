@@ -4,41 +4,52 @@ import { chart } from "./chart.js";
 import { $, clock, duration, empty, html, mean, number, say } from "./dom.js";
 
 const COLOURS = 6, MOST_TRACES = 24;
+const SMOOTHING = 0.08; // the share of a chart that a moving mean takes in on each side
 const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10800, 21600, 86400];
 const timeAxis = (values) => ({ values, format: clock, steps: CLOCK_STEPS });
 
 /** The last fifth of a series, which is what "now" means on this page. */
 export const lately = (values) => mean(values.slice(-Math.ceil(values.length / 5)));
 
-export function cost({ time, cost, versions, reported }) {
+/** A moving mean that never mixes points from before and after a new version. */
+function smooth(values, { time, versions }) {
+  const era = time.map((at) => versions.filter((version) => version.since <= at).length);
+  const near = (i, j) => era[i] === era[j] && Math.abs(i - j) <= SMOOTHING * time.length;
+  return values.map((_, i) => mean(values.filter((value, j) => value !== null && near(i, j))));
+}
+
+export function cost(costs) {
+  const { time, cost, versions, reported } = costs, trend = smooth(cost, costs);
+  const log = Math.min(...cost) > 0 && Math.max(...trend) > 10 * Math.min(...trend);
+  const kind = `per step, ${reported ? "as plants report it" : "as declared"}, and its moving mean`;
+  say("cost-kind", time.length && (log ? `${kind} · log scale` : kind));
   if (!time.length) return $("cost").replaceChildren(empty("No steps yet. Connect a plant."));
-  const log = Math.min(...cost) > 0 && Math.max(...cost) > 10 * Math.min(...cost);
-  const kind = `mean per step, ${reported ? "as plants report it" : "as declared"}`;
-  say("cost-kind", log ? `${kind} · log scale` : kind);
-  const means = versions.map((version) => version.cost).filter((value) => !log || value > 0);
-  const plot = chart($("cost"), timeAxis(time), { values: [...cost, ...means], log });
+  const plot = chart($("cost"), timeAxis(time), { values: cost, log });
   const inOrder = versions.filter((v) => v.version >= 0).sort((a, b) => a.since - b.since);
   inOrder.forEach((version) => plot.mark(version.since, `v${version.version}`));
-  plot.line(time, cost, "c0");
+  plot.line(time, cost, "c0 faint");
+  plot.line(time, trend, "c0 bold");
   time.forEach((at, i) => {
-    if (cost[i] !== null) plot.dot(at, cost[i], "hint", `${clock(at)}: ${number(cost[i])}`);
+    if (cost[i] !== null) plot.dot(at, trend[i], "hint", `${clock(at)}: ${number(trend[i])}`);
   });
 }
 
-export function terms({ time, terms }) {
+export function terms(costs) {
+  const { time, terms } = costs;
   $("legend").replaceChildren();
   if (!time.length) return $("terms").replaceChildren(empty("No steps yet."));
   // Costs pile up from zero and revenues down from it.
   const above = time.map(() => 0), below = time.map(() => 0);
-  const layers = Object.entries(terms).map(([name, values], n) => {
+  const layers = Object.entries(terms).map(([name, raw], n) => {
+    const values = smooth(raw, costs);
     const pile = (i) => (values[i] < 0 ? below : above);
     const from = values.map((_, i) => pile(i)[i]), to = values.map((value, i) => (pile(i)[i] += value));
-    return { name, values, from, to, colour: `c${n % COLOURS}` };
+    return { name, raw, from, to, colour: `c${n % COLOURS}` };
   });
   const plot = chart($("terms"), timeAxis(time), { values: [0, ...above, ...below] });
-  for (const { name, values, from, to, colour } of layers) {
+  for (const { name, raw, from, to, colour } of layers) {
     plot.band(time, from, to, colour);
-    const key = html("i", { class: colour }), now = html("b", { title: "Now" }, number(lately(values)));
+    const key = html("i", { class: colour }), now = html("b", { title: "Now" }, number(lately(raw)));
     $("legend").append(html("span", {}, key, name, now));
   }
 }
@@ -47,7 +58,7 @@ export function terms({ time, terms }) {
 const held = (steps, values) => [steps.flatMap((k) => [k, k + 1]), values.flatMap((v) => [v, v])];
 
 function trace(host, { steps, fallbacks, plan_step }, { is_action, path, plan, bounds }) {
-  const shape = is_action ? held : (...series) => series, colour = is_action ? "c1" : "c0";
+  const shape = is_action ? held : (...series) => series, colour = is_action ? "c2" : "c0";
   const past = shape(steps, path), ahead = shape(plan.map((_, k) => plan_step + k), plan);
   const plot = chart(
     host,
@@ -55,7 +66,7 @@ function trace(host, { steps, fallbacks, plan_step }, { is_action, path, plan, b
     { values: [...path, ...plan, ...bounds.map((bound) => bound.value)] },
   );
   if (ahead[0].at(-1) > steps.at(-1)) plot.shade(steps.at(-1));
-  bounds.forEach(({ value, hard, name }) => plot.level(value, hard ? "bad" : "warn", name));
+  for (const { value, hard, name } of bounds) plot.level(value, hard ? "bad" : "warn", name ?? "");
   plot.line(...past, colour);
   plot.line(...ahead, `${colour} planned`);
   for (const step of is_action ? fallbacks : []) {
