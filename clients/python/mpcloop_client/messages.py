@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,6 @@ class SolveRequest:
     deadline: float | None = None
 
 
-@dataclass(kw_only=True, repr=False)
 class Details:
     """Trajectories and gradients. Each is None unless it was asked for."""
 
@@ -87,13 +86,17 @@ class Details:
     def asked(self) -> bool:
         return self.states is not None or self.dvalue_dstate is not None
 
+    def having(self, details: Mapping[str, Any]) -> Self:
+        vars(self).update(details)
+        return self
+
     def __repr__(self) -> str:
         shown = ("action", "status", "fallback", "theta_version")
         parts = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
         return f"{type(self).__name__}({parts})"
 
 
-DETAILS = tuple(detail.name for detail in fields(Details))
+DETAILS = tuple(Details.__annotations__)
 
 
 @dataclass(repr=False)
@@ -171,6 +174,8 @@ def number(value: Any, name: str) -> float | None:
 
 
 def _floats(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray and values.dtype is NOTHING.dtype:
+        return values.copy()
     try:
         return np.asarray(values).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):

@@ -76,11 +76,11 @@ class Controller:
         best, source = solution, Source.MPC
         if seed is not None and self.explores and _any(solution.ok):
             best, source = self._explore(now, solution, memory, seed), Source.EXPLORATION
-        if not (_all(best.ok) and _all(solution.ok)):
+        if not (_all(best.ok) and (best is solution or _all(solution.ok))):
             return self._mend(now, solution, best, memory)
         sources = source if state.ndim == 1 else np.full(len(state), source, np.int8)
         action, plan = best.action, best.actions
-        return Decision(action, plan, best.states, sources, solution, Memory(action, plan, best))
+        return Decision(action, plan, sources, solution, Memory(action, plan, best), best)
 
     def _explore(self, now: Situation, greedy: Solution, memory: Memory, seed: Any) -> Solution:
         noise = np.random.default_rng(seed).standard_normal(greedy.action.shape)
@@ -108,7 +108,7 @@ class Controller:
         action = draft.plan[..., 0, :].copy()
         source = Source(int(draft.source)) if now.state.ndim == 1 else draft.source
         kept = Memory(action, draft.plan, greedy)
-        return Decision(action, draft.plan, draft.states, source, greedy, kept)
+        return Decision(action, draft.plan, source, greedy, kept, draft)
 
     def _fall_back(self, now: Situation, last_plan: Array | None) -> tuple[Array, Any]:
         horizon = self.schema.horizon

@@ -31,10 +31,15 @@ class Memory:
 class Decision:
     action: Array  # (nu,) always finite and inside its bounds
     plan: Array  # (N, nu) from `action` on; NaN past the end of a fallback's plan
-    states: Array  # (N + 1, nx) predicted along `plan`; NaN where nothing was solved
     source: Any  # a `Source`, or an array of them
     solution: Solution  # the MPC's own solve, without exploration: status, value, gradients
     memory: Memory
+    _played: Any  # whatever holds `states`, which most callers never read
+
+    @property
+    def states(self) -> Array:
+        """(N + 1, nx), predicted along `plan`; NaN where nothing was solved."""
+        return self._played.states
 
     @property
     def fallback(self) -> Any:

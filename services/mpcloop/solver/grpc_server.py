@@ -62,7 +62,11 @@ class Servicer(pb_grpc.SolverServicer):
                 request = decode_control(message)
                 if request.deadline is None:
                     request.deadline = quotas.STEP_DEADLINE
-                yield encode_reply(self._service.step(request))
+                reply, finish = self._service.answer(request)
+                try:
+                    yield encode_reply(reply)
+                finally:
+                    finish()
                 if self.stopping:
                     return
 

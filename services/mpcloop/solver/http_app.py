@@ -11,7 +11,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mpcloop.monitor import Meter, router
+from mpcloop.monitor import router
 from mpcloop.solver.http_bodies import Refusal, SolveAnswer, SolveBody, StepAnswer, StepBody
 from mpcloop.solver.http_control import HttpControl
 from mpcloop.solver.http_guard import Guard, respond
@@ -28,7 +28,7 @@ REFUSALS: dict[int | str, Any] = {
 BEARER = HTTPBearer(auto_error=False)  # only to put the scheme in the OpenAPI document
 
 
-def application(service: Service, store: Store, meter: Meter, tokens: Tokens) -> ASGIApp:
+def application(service: Service, store: Store, tokens: Tokens) -> ASGIApp:
     app = FastAPIOffline(title="mpcloop", version=version("mpcloop"), redoc_url=None)
     control = HttpControl(service, tokens)
     _add_control(app, control, "solve", "Solve once; nothing is logged", SolveBody, SolveAnswer)
@@ -49,7 +49,9 @@ def application(service: Service, store: Store, meter: Meter, tokens: Tokens) ->
         check_solvable(service.served(name).controller, group, theta)
 
     models = {name: served.controller.model for name, served in service.problems.items()}
-    app.include_router(router(store, models, meter, check_theta, read=read, operate=operate))
+    app.include_router(
+        router(store, models, service.meter, check_theta, read=read, operate=operate)
+    )
     return Guard(_StepLane(app, control), any_host=bool(tokens))
 
 

@@ -3,21 +3,15 @@
 import hashlib
 import json
 import struct
-from typing import NamedTuple
 
 import numpy as np
 
 from mpcloop.control import Decision, Memory
-from mpcloop.problem import InputError, Schema
+from mpcloop.problem import Array, InputError, Schema
 from mpcloop_client.errors import InterfaceChanged
 
 FORMAT = 1
 HEADER = struct.Struct("<B16sQQ")  # format, interface, episode, step; then the plan's moves
-
-
-class Place(NamedTuple):
-    episode: int
-    number: int
 
 
 class MemoryCodec:
@@ -35,18 +29,18 @@ class MemoryCodec:
                 " changed since this plant connected: check its inputs, and connect it again"
             )
 
-    def encode(self, decision: Decision, episode: int, number: int) -> bytes:
+    def encode(self, plan: Array, episode: int, number: int) -> bytes:
         header = HEADER.pack(FORMAT, self._tag, episode, number)
-        return header + moves(decision).astype("<f8", copy=False).tobytes()
+        return header + plan.astype("<f8", copy=False).tobytes()
 
-    def place(self, data: bytes) -> Place:
-        """Return the step that made this memory."""
+    def place(self, data: bytes) -> tuple[int, int]:
+        """Return the episode and the step that made this memory."""
         if len(data) <= HEADER.size or data[0] != FORMAT:
             raise _foreign()
         _, tag, episode, number = HEADER.unpack_from(data)
         if tag != self._tag:
             self.check_interface(tag.decode("latin-1"))
-        return Place(episode, number)
+        return episode, number
 
     def decode(self, data: bytes, missed: int) -> Memory:
         """Return the memory as it stands after `missed` steps that the service did not answer."""
@@ -59,7 +53,7 @@ class MemoryCodec:
         return Memory(plan[0], plan[missed:])
 
 
-def moves(decision: Decision) -> np.ndarray:
+def moves(decision: Decision) -> Array:
     """Return a plan without the padding that follows a fallback's."""
     plan = decision.plan
     return plan[~np.isnan(plan[:, 0])] if decision.fallback else plan

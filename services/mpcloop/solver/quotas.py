@@ -1,5 +1,6 @@
 """What one worker accepts. docs/security.md lists these."""
 
+import math
 import threading
 
 from mpcloop.problem import InputError
@@ -14,10 +15,13 @@ GROUPS = 1_000
 STREAMS, SOLVES, BATCHES = 1_000, 32, 8  # in progress at once
 
 
-def check_deadline(deadline: float | None) -> float | None:
-    if deadline is not None and not deadline > 0:
+def seconds(deadline: float | None) -> float:
+    """Return a checked deadline. Only callers in this process can do without one."""
+    if deadline is None:
+        return math.inf
+    if not deadline > 0:
         raise InputError("deadline", f"expected a positive number of seconds, got {deadline}")
-    return deadline and min(deadline, LONGEST_DEADLINE)
+    return min(deadline, LONGEST_DEADLINE)
 
 
 class Slots:

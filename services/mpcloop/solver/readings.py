@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcloop.problem import Array, InputError, Schema
-from mpcloop.solver.recorder import Entry, Episode
+from mpcloop.problem import Array, Fields, InputError, Schema
+from mpcloop.solver.episodes import Episode
+from mpcloop.solver.recorder import Entry
 from mpcloop.store import End, Source, forecast_dtype, step_dtype
-from mpcloop_client.messages import EPISODES, NOTHING, Step
+from mpcloop_client.messages import EPISODES, NOTHING, Step, Values
 
 STORED_SOURCES = {
     "mpc": Source.MPC,
@@ -26,8 +27,8 @@ class Reading:
     step: Step
     state: Array
     forecast: Array | None  # (rows, n); None if there is none
-    applied: Array | None
-    constants: Array
+    previous: Array | None  # the action that was applied
+    constants: Array | None
 
 
 class Reader:
@@ -38,18 +39,18 @@ class Reader:
         self._no_forecast = np.full(schema.forecasts.size, np.nan)
         self._stages = np.arange(schema.horizon + 1)
 
-    def constants(self, values: object) -> Array:
+    def constants(self, values: Values) -> Array | None:
         if values is None and not self._schema.constants.size:
-            return NOTHING
-        return self._schema.constants.vector(values)
+            return None
+        return _vector(self._schema.constants, values, "constants")
 
-    def read(self, step: Step, constants: Array) -> Reading:
+    def read(self, step: Step, constants: Array | None) -> Reading:
         schema, forecast, applied = self._schema, None, None
-        state = schema.states.vector(step.state)
+        state = _vector(schema.states, step.state, "state")
         if step.forecast is not None or (schema.forecasts.size and not step.end):
             forecast = schema.forecast_rows(step.forecast)
         if step.applied is not None:
-            applied = schema.actions.vector(step.applied, field="applied")
+            applied = _vector(schema.actions, step.applied, "applied")
         _check_scalars(step)
         return Reading(step, state, forecast if schema.forecasts.size else None, applied, constants)
 
@@ -69,7 +70,6 @@ class Reader:
         self,
         episode: Episode,
         reading: Reading,
-        previous: Array | None,
         action: Array | None,
         source: str,
         version: int,
@@ -83,15 +83,23 @@ class Reader:
             step.end,
             reading.state,
             self._no_action if action is None else action,
-            self._no_action if previous is None else previous,
+            self._no_action if reading.previous is None else reading.previous,
             math.nan if step.cost is None else step.cost,
             self._no_forecast if forecast is None else forecast[0],
-            reading.constants,
+            NOTHING if reading.constants is None else reading.constants,
         )
         if forecast is not None and len(forecast) > 1:
             rows = forecast.take(self._stages, axis=0, mode="clip")
             whole = _pack((*key, rows), self._forecast_record)
         return Entry(episode, step.number, _pack(fields, self._record), whole)
+
+
+def _vector(fields: Fields, values: Values, field: str) -> Array:
+    """Check a vector. numpy's own tests would take as long as a small solve."""
+    plain = type(values) is np.ndarray and values.shape == (fields.size,)
+    if plain and math.isfinite(sum(values.tolist())):
+        return values
+    return fields.vector(values, field=field)
 
 
 def _pack(fields: tuple, dtype: np.dtype) -> bytes:

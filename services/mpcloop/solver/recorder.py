@@ -5,12 +5,11 @@ import logging
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from mpcloop.control import Memory
+from mpcloop.solver.episodes import Episode
 from mpcloop.store import Group, Steps, StoreError, forecast_dtype, step_dtype
 
 log = logging.getLogger(__name__)
@@ -19,18 +18,6 @@ BUFFER_BYTES = 256 * 2**20
 ENTRY_OVERHEAD = 200  # Python's own bytes for each entry
 BLOCK = 1_000
 WRITE_SECONDS, RETRY_SECONDS = 0.1, 0.25
-
-
-@dataclass(slots=True, eq=False)
-class Episode:
-    """What this worker knows of a plant's episode. Losing it costs only a warm start."""
-
-    group: Group
-    plant: str
-    key: int
-    stored: int = 0  # one past the last step that the store has taken
-    tag: bytes = b""  # the memory last sent, and what it stands for
-    memory: Memory | None = None
 
 
 class Entry(NamedTuple):
@@ -83,9 +70,9 @@ class Recorder:
         if not self._writer:
             return self._try_write()
         with self._changed:
-            target = self._added
+            target, timeout = self._added, min(seconds, threading.TIMEOUT_MAX)
             self._wanted.set()
-            self._changed.wait_for(lambda: self._written >= target or self._failing, seconds)
+            self._changed.wait_for(lambda: self._written >= target or self._failing, timeout)
             return self._written >= target
 
     def start(self) -> None:

@@ -6,7 +6,6 @@ from typing import Self
 
 import uvicorn
 
-from mpcloop.monitor import Meter
 from mpcloop.problem import Model, Problem
 from mpcloop.solver.grpc_server import GrpcServer
 from mpcloop.solver.http_app import application
@@ -22,10 +21,9 @@ class Replica:
     """It listens from when it is entered until it is left."""
 
     def __init__(self, problems: Sequence[Problem | Model], store: Store, settings: Settings):
-        self._meter = Meter(store)
-        self.service = Service(problems, store, meter=self._meter)
+        self.service = Service(problems, store)
         self._settings = settings
-        self._app = application(self.service, store, self._meter, settings.tokens)
+        self._app = application(self.service, store, settings.tokens)
         self._stop = threading.Event()
 
     def __enter__(self) -> Self:
@@ -36,9 +34,7 @@ class Replica:
         self._grpc = GrpcServer(self.service, settings)
         self.grpc = self._grpc.address
         self._uvicorn = uvicorn.Server(self._http_config())
-        self._meter.gauge("streams", lambda: self._grpc.servicer.streams.used)
-        self._meter.gauge("buffered", lambda: len(self.service.recorder))
-        self._meter.start()
+        self.service.meter.gauge("streams", lambda: self._grpc.servicer.streams.used)
         self._grpc.set_ready(self.service.ready)
         self._grpc.start()
         listener.listen()  # at once, so that no early caller is turned away
@@ -62,7 +58,6 @@ class Replica:
         for thread in self._threads:
             thread.join()
         self.service.close()
-        self._meter.close()
 
     def _report_health(self) -> None:
         while not self._stop.wait(TICK_SECONDS):

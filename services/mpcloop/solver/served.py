@@ -62,7 +62,7 @@ class Served:
             constants=given(schema.constants, "constants"),
             applied=given(schema.actions, "previous_action"),
             action=given(schema.actions, "action"),
-            deadline=quotas.check_deadline(request.deadline),
+            deadline=quotas.seconds(request.deadline),
             gradients=request.gradients,
         )
         found = decision.solution
@@ -73,8 +73,7 @@ class Served:
             version.number if request.theta is None else NO_VERSION,
             found.value,
             found.iterations,
-            **details(decision, request.gradients, request.trajectories),
-        )
+        ).having(details(decision, request.gradients, request.trajectories))
 
     def _check_size(self, request: SolveRequest, rows: int) -> None:
         s, stages = self.schema, self.schema.horizon + 1

@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from mpcloop.monitor import Meter
 from mpcloop.problem import Model, Problem, ProblemError
 from mpcloop.solver import quotas
 from mpcloop.solver.heads import Heads
 from mpcloop.solver.recorder import Recorder
 from mpcloop.solver.served import Served
-from mpcloop.solver.steps import Stepper
+from mpcloop.solver.steps import Answer, Stepper
 from mpcloop.store import Store, StoreUnavailable
 from mpcloop_client.backlog import Backlog
 from mpcloop_client.errors import UnknownProblem
@@ -25,9 +26,6 @@ from mpcloop_client.messages import (
 from mpcloop_client.plant import Plant
 from mpcloop_client.session import Session
 
-if TYPE_CHECKING:
-    from mpcloop.monitor import Meter
-
 
 class Service:
     """Threads may share one. It has none of its own until `start()`.
@@ -40,7 +38,6 @@ class Service:
         problems: Sequence[Problem | Model],
         store: Store,
         seed: int | None = None,
-        meter: "Meter | None" = None,
     ) -> None:
         self.problems: dict[str, Served] = {}
         for served in map(Served, problems):
@@ -49,8 +46,8 @@ class Service:
         self.heads = Heads(store, [served.schema for served in self.problems.values()])
         self.recorder = Recorder(lambda problem: self.count("dropped", problem))
         self.draining = False
-        self._meter, self._stop = meter, threading.Event()
-        self._stepper = Stepper(self.recorder, seed, meter, self.count)
+        self.meter, self._stop = Meter(store), threading.Event()
+        self._stepper = Stepper(self.recorder, self.meter, seed)
         self._solves = quotas.Slots(quotas.SOLVES, "solves at once")
         self._batches = quotas.Slots(quotas.BATCHES, "batches at once")
         self._follower = threading.Thread(
@@ -80,6 +77,12 @@ class Service:
         return solution
 
     def step(self, request: ControlRequest) -> Reply:
+        reply, finish = self.answer(request)
+        finish()
+        return reply
+
+    def answer(self, request: ControlRequest) -> Answer:
+        """Like `step`, but leave the logging until the reply has been sent."""
         served = self.served(request.problem)
         return self._stepper.answer(served, self.heads.get(served.schema, request.group), request)
 
@@ -96,8 +99,8 @@ class Service:
         return Plant(Session(_LocalLink(self), problem, id, group, constants), explore, deadline)
 
     def count(self, event: str, problem: str, n: int = 1) -> None:
-        if self._meter:  # a caller's own text never becomes a label
-            self._meter.count(event, problem if problem in self.problems else "", n)
+        # A caller's own text never becomes a label.
+        self.meter.count(event, problem if problem in self.problems else "", n)
 
     def flush(self) -> None:
         """Store every step so far."""
@@ -113,12 +116,15 @@ class Service:
             served.controller.prepare()
         with suppress(StoreUnavailable):  # not ready, then, until the follower gets through
             self.heads.load_all()
+        self.meter.gauge("buffered", lambda: len(self.recorder))
+        self.meter.start()
         self.recorder.start()
         self._follower.start()
 
     def close(self) -> None:
         self._stop.set()
         self.recorder.close()
+        self.meter.close()
         if self._follower.is_alive():
             self._follower.join()
 

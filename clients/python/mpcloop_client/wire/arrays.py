@@ -11,29 +11,34 @@ from mpcloop_client.messages import DETAILS, Array, Details, Values
 DOUBLES = np.dtype("<f8")
 
 
-def pack(values: Values) -> pb.Array | None:
+def write(values: Values, message: pb.Array) -> None:
+    if isinstance(values, dict):
+        message.SetInParent()
+        for name, part in values.items():
+            write(part, message.named[name])
+    else:
+        message.packed = values.astype(DOUBLES, copy=False).tobytes()
+        if values.ndim > 1:
+            message.shape.extend(values.shape)
+
+
+def packed(values: Values) -> pb.Array | None:
     if values is None:
         return None
-    if isinstance(values, dict):
-        return pb.Array(named={name: packed(part) for name, part in values.items()})
-    return packed(values)
+    write(values, message := pb.Array())
+    return message
 
 
-def packed(array: Array) -> pb.Array:
-    data = array.astype(DOUBLES, copy=False).tobytes()
-    return pb.Array(packed=data, shape=array.shape) if array.ndim > 1 else pb.Array(packed=data)
-
-
-def listed(array: Any) -> pb.Array:
+def listed(array: Array) -> pb.Array:
     """For replies, since any language and grpcurl can read a list."""
-    array = np.asarray(array, float)
     return pb.Array(values=array.ravel().tolist(), shape=array.shape)
 
 
 def unpack(message: Any, field: str) -> Values:
-    if not message.HasField(field):
-        return None
-    array = getattr(message, field)
+    return read(getattr(message, field), field) if message.HasField(field) else None
+
+
+def read(array: pb.Array, field: str) -> Values:
     if not array.named:
         return _numbers(array, field)
     if array.packed or array.values:
@@ -45,8 +50,8 @@ def _numbers(array: pb.Array, field: str) -> Array:
     data, shape = array.packed, array.shape
     if len(data) % 8 or (data and array.values):
         raise InvalidInput(f"{field}: expected either `values` or whole `packed` doubles")
-    # The copy is writable and aligned, as compiled code expects.
-    flat = np.frombuffer(data, DOUBLES).astype(float) if data else np.array(array.values, float)
+    # A bytearray is writable and aligned, as compiled code expects.
+    flat = np.frombuffer(bytearray(data), DOUBLES) if data else np.array(array.values, float)
     if not shape:
         return flat
     try:
@@ -59,7 +64,9 @@ def encode_details(details: Details, encode: Any) -> pb.Details | None:
     if not details.asked:
         return None
     given = {name: getattr(details, name) for name in DETAILS}
-    return pb.Details(**{name: encode(a) for name, a in given.items() if a is not None})
+    return pb.Details(
+        **{name: encode(np.asarray(a, float)) for name, a in given.items() if a is not None}
+    )
 
 
 def decode_details(message: Any) -> dict[str, Any]:

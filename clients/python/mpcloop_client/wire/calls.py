@@ -12,7 +12,6 @@ from mpcloop_client.wire.arrays import (
     encode_details,
     listed,
     optional,
-    pack,
     packed,
     unpack,
 )
@@ -22,7 +21,7 @@ LAYOUTS = ("states", "actions", "forecasts", "constants", "learnables")
 
 
 def encode_solve(request: SolveRequest) -> pb.SolveRequest:
-    arrays = {name: pack(getattr(request, name)) for name in SOLVE_INPUTS}
+    arrays: dict[str, Any] = {name: packed(getattr(request, name)) for name in SOLVE_INPUTS}
     return pb.SolveRequest(**{f.name: getattr(request, f.name) for f in fields(request)} | arrays)
 
 
@@ -52,7 +51,7 @@ def encode_solution(solution: Solution) -> pb.SolveReply:
 def decode_solution(message: pb.SolveReply) -> Solution:
     plain = (message.status, message.fallback, message.theta_version, message.value)
     action = np.array(message.action, float)
-    return Solution(action, *plain, message.iterations, **decode_details(message))
+    return Solution(action, *plain, message.iterations).having(decode_details(message))
 
 
 def encode_batch(solution: Solution) -> pb.SolveBatchReply:
@@ -75,8 +74,7 @@ def decode_batch(message: pb.SolveBatchReply) -> Solution:
         message.theta_version,
         unpack(message, "value"),
         np.array(message.iterations, int),
-        **decode_details(message),
-    )
+    ).having(decode_details(message))
 
 
 def encode_description(problem: Description) -> pb.Problem:

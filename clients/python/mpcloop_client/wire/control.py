@@ -1,5 +1,8 @@
 """The control stream's messages."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from mpcloop_client import mpcloop_pb2 as pb
@@ -8,80 +11,71 @@ from mpcloop_client.wire.arrays import (
     decode_details,
     encode_details,
     listed,
-    optional,
-    pack,
-    unpack,
+    read,
+    write,
 )
 
 
 def encode_control(request: ControlRequest) -> bytes:
-    return pb.ControlRequest(
+    # Every field that is touched costs time, so here and below the rare ones are skipped.
+    message = pb.ControlRequest(
         problem=request.problem,
         group=request.group,
         plant=request.plant,
-        constants=pack(request.constants),
-        step=_encode_step(request.step) if request.step else None,
         memory=request.memory,
         deadline=request.deadline,
         explore=bool(request.explore),
-        gradients=bool(request.gradients),
-        trajectories=bool(request.trajectories),
-        resent=[_encode_step(step) for step in request.resent],
-        dropped=request.dropped,
-        flush=request.flush,
         interface=request.interface,
-    ).SerializeToString()
+    )
+    if request.step:
+        _write_step(request.step, message.step)
+    if request.constants is not None:
+        write(request.constants, message.constants)
+    if request.gradients or request.trajectories or request.flush or request.dropped:
+        message.gradients, message.trajectories = (
+            bool(request.gradients),
+            bool(request.trajectories),
+        )
+        message.flush, message.dropped = request.flush, request.dropped
+    for step in request.resent:
+        _write_step(step, message.resent.add())
+    return message.SerializeToString()
 
 
 def decode_control(message: pb.ControlRequest) -> ControlRequest:
-    return ControlRequest(
-        message.problem,
-        message.group or "default",
-        message.plant,
-        unpack(message, "constants"),
-        _decode_step(message.step) if message.HasField("step") else None,
-        message.memory,
-        optional(message, "deadline"),
-        message.explore or not message.HasField("explore"),
-        message.gradients,
-        message.trajectories,
-        [_decode_step(step) for step in message.resent],
-        message.dropped,
-        message.flush,
-        message.interface,
-    )
+    request = ControlRequest("", "default", "")
+    for field, value in message.ListFields():
+        reader = _READERS.get(name := field.name)
+        setattr(request, name, reader(value, name) if reader else value)
+    return request
 
 
-def _encode_step(step: Step) -> pb.Step:
-    return pb.Step(
-        state=pack(step.state),
-        forecast=pack(step.forecast),
-        cost=step.cost,
-        applied=pack(step.applied),
-        end=step.end,  # type: ignore[arg-type]
-        episode=step.episode,
-        number=step.number,
-        time=step.time,
-        action=pack(step.action),
-        source=step.source,
-        theta_version=step.theta_version,
-    )
+def _write_step(step: Step, message: pb.Step) -> None:
+    message.episode, message.number = step.episode, step.number
+    for name in ("cost", "time"):
+        if (number := getattr(step, name)) is not None:
+            setattr(message, name, number)
+    for name in ("state", "forecast", "applied", "action"):
+        if (values := getattr(step, name)) is not None:
+            write(values, getattr(message, name))
+    if step.end or step.source:
+        message.end = step.end  # type: ignore[assignment]
+        message.source, message.theta_version = step.source, step.theta_version
 
 
-def _decode_step(step: pb.Step) -> Step:
-    return Step(
-        unpack(step, "state"),
-        unpack(step, "forecast"),
-        optional(step, "cost"),
-        unpack(step, "applied"),
-        step.end,
-        step.episode,
-        step.number,
-        optional(step, "time"),
-        unpack(step, "action"),
-        step.source,
-        step.theta_version,
-    )
+def _read_step(message: pb.Step, _: str) -> Step:
+    step = Step(None)
+    for field, value in message.ListFields():
+        name = field.name
+        setattr(step, name, read(value, name) if type(value) is pb.Array else value)
+    return step
+
+
+_READERS: dict[str, Callable[[Any, str], Any]] = {
+    "constants": read,
+    "step": _read_step,
+    "resent": lambda steps, name: [_read_step(step, name) for step in steps],
+}
 
 
 def encode_reply(reply: Reply) -> pb.ControlReply:
@@ -106,7 +100,7 @@ def encode_reply(reply: Reply) -> pb.ControlReply:
 
 def decode_reply(data: bytes) -> Reply:
     message = pb.ControlReply.FromString(data)
-    action = np.array(message.action, float)
+    action = np.array(message.action[:], float)
     return Reply(
         action,
         message.status,
@@ -115,12 +109,11 @@ def decode_reply(data: bytes) -> Reply:
         message.violated[:],
         message.theta_version,
         message.value,
-        np.array(message.plan, float).reshape(-1, len(action) or 1),
+        np.array(message.plan[:], float).reshape(-1, len(action) or 1),
         message.memory,
         message.episode,
         message.number,
         message.stored,
         message.flushed,
         message.interface,
-        **decode_details(message),
-    )
+    ).having(decode_details(message))
