@@ -1,5 +1,6 @@
 import json
 import logging
+import subprocess
 
 import httpx
 import numpy as np
@@ -10,7 +11,7 @@ from mpcloop.monitor import Meter, metrics, views
 from mpcloop.monitor.logs import JsonFormatter
 from mpcloop.store import Store
 from tests.replicas import PATIENT, replica
-from tests.servers import wait_until
+from tests.servers import require, wait_until
 from tests.store.samples import steps
 
 
@@ -41,6 +42,12 @@ def test_any_replica_counts_the_steps_of_all(store_url, model):
     assert total(samples, "steps_total") == total(samples, "step_seconds_count") == 6
     assert total(samples, "workers") == 1
     assert not any("plant-" in value for sample in samples for value in sample.labels.values())
+
+
+def test_prometheus_finds_no_fault_in_the_metrics(served):
+    step(served.url, "p")
+    text = httpx.get(f"{served.url}/metrics").content
+    subprocess.run([require("promtool"), "check", "metrics"], input=text, check=True)
 
 
 def test_groups_cannot_make_labels_without_end(served, model, monkeypatch):

@@ -119,6 +119,15 @@ def test_an_emptied_redis_is_noticed_and_versions_go_on(redis, schema):
         assert (batch.restarted, len(batch.steps)) == (True, 2)
 
 
+def test_a_stream_deleted_by_hand_counts_as_dropped(redis, schema):
+    with Store(redis.url, retention=20_000) as store:
+        group = store.group(schema)
+        group.append(steps(schema, 100))
+        assert redis.client.delete("mpcloop:group:tank:default:steps")
+        group.append(steps(schema, 100, 100))
+        assert (stored(group), group.steps.usage().dropped) == (list(range(100, 200)), 100)
+
+
 def test_a_store_of_a_later_format_is_neither_read_nor_written(store, group, schema):
     group.append(steps(schema, 1))
     store._backend.write({FORMAT_CELL: b"2"})

@@ -47,9 +47,7 @@ def test_the_newest_records_are_found_behind_blocks_of_another_size(group, schem
     for step in range(20_000, 20_300):
         group.append(steps(schema, 1, step))
     assert numbers(group.steps.latest(310)) == list(range(19_990, 20_300))
-    assert numbers(group.steps.read(group.steps.tail(280)).steps) == list(range(20_020, 20_300))
     assert numbers(group.steps.latest(310, blocks=2)) == [20_298, 20_299]
-    assert len(group.steps.read(group.steps.tail(10**9)).steps) == 20_300
 
 
 def test_a_sample_spans_the_log(group, schema):
@@ -72,6 +70,14 @@ def test_retention_drops_the_oldest_and_counts_them(store_url, schema):
         assert usage.records == len(kept)
         assert 35_000 < usage.bytes + group.forecasts.usage().bytes <= 40_000
         assert numbers(group.forecasts.latest(9999))[-1] == 2009
+
+
+def test_a_writer_with_no_retention_of_its_own_keeps_to_the_groups(store_url, schema, monkeypatch):
+    monkeypatch.setattr("mpcloop.store.group.DEFAULT_RETENTION", 1000)
+    with Store(store_url, retention=40_000) as service, Store(store_url) as other:
+        service.group(schema).append(steps(schema, 10))
+        other.group(schema).append(steps(schema, 1000, 10))
+        assert 25_000 < other.group(schema).steps.usage().bytes <= 30_000
 
 
 def test_writers_on_separate_connections_lose_nothing(store_url, schema):

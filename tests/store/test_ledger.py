@@ -70,6 +70,8 @@ def test_a_pause_stops_a_round_that_had_begun(group):
 def test_a_candidate_runs_on_its_share_until_it_is_promoted(group):
     head = publish(group, 2, share=0.3)
     assert 0.26 < np.mean([head.version_for(str(i)).number for i in range(2000)]) < 0.34
+    with pytest.raises(Conflict, match="still on probation"):
+        publish(group, 3, share=0.3)
     head = group.promote(head, "held up")
     assert (head.stable.number, head.candidate) == (1, None)
 

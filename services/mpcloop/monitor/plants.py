@@ -86,7 +86,7 @@ def _plan(group: Group, since: np.void) -> np.void | None:
 
 
 def _bounds(schema: Schema, label: str) -> list[Bound]:
-    values = [
+    values: list[tuple[str | None, float | None, bool]] = [
         (limit.name, value, limit.hard)
         for limit in schema.limits
         if limit.variable == label and not limit.at_end

@@ -14,11 +14,10 @@ from mpcloop.store.records import (
     plant_key,
     step_dtype,
 )
-from mpcloop.store.store import DEFAULT_RETENTION, Store, default_url
+from mpcloop.store.store import Store, default_url
 from mpcloop.store.versions import Decision, Head, Outcome, Version, trial_rank
 
 __all__ = [
-    "DEFAULT_RETENTION",
     "NO_VERSION",
     "Batch",
     "Conflict",

@@ -11,30 +11,37 @@ from mpcloop.store.journal import Journal
 from mpcloop.store.ledger import Ledger
 from mpcloop.store.records import Steps, forecast_dtype, plan_dtype, step_dtype
 
+DEFAULT_RETENTION = 2**30  # bytes
 FORECAST_SHARE = 0.25  # of the retention, where the problem has forecasts
 PLAN_BYTES = 4 * 2**20
 REPORT_SECONDS = 24 * 3600
 
 
 class Group(Ledger):
-    def __init__(self, backend: Backend, schema: Schema, name: str, retention: int) -> None:
+    def __init__(self, backend: Backend, schema: Schema, name: str, retention: int | None) -> None:
         super().__init__(backend, schema, name)
-        spare = int(retention * FORECAST_SHARE) if schema.forecasts.size else 0
-        self.steps = Journal(backend, f"{self._key}:steps", schema, step_dtype, retention - spare)
-        self.forecasts = Journal(backend, f"{self._key}:forecasts", schema, forecast_dtype, spare)
-        self.plans = Journal(backend, f"{self._key}:plans", schema, plan_dtype, PLAN_BYTES)
+        self.steps = Journal(backend, f"{self._key}:steps", schema, step_dtype)
+        self.forecasts = Journal(backend, f"{self._key}:forecasts", schema, forecast_dtype)
+        self.plans = Journal(backend, f"{self._key}:plans", schema, plan_dtype)
+        self._retention = retention
         self._learner = Board(backend, f"{self._key}:learner")
+        self._settings = f"{self._key}:settings"
         self._lease: Cell = (f"{self._key}:lease", "holder")
 
     def append(self, steps: Steps, forecasts: Steps | None = None) -> None:
         """Store steps, and the whole forecasts of any of them: all or nothing."""
-        entries = [*self.steps.entries(steps)]
+        # A writer with no retention of its own must not trim what a service was told to keep.
+        retention = self._retention or int(
+            self._backend.get([(self._settings, "retention")])[0] or DEFAULT_RETENTION
+        )
+        spare = int(retention * FORECAST_SHARE) if self.schema.forecasts.size else 0
+        entries = [*self.steps.entries(steps, retention - spare)]
         if forecasts is not None:
-            entries += self.forecasts.entries(forecasts)
+            entries += self.forecasts.entries(forecasts, spare)
         self._write(entries)
 
     def append_plans(self, plans: Steps) -> None:
-        self._write([*self.plans.entries(plans)])
+        self._write([*self.plans.entries(plans, PLAN_BYTES)])
 
     def lease(self, holder: str, seconds: float) -> bool:
         """Take or renew the right to learn for this group, unless another learner has it."""
@@ -66,10 +73,11 @@ class Group(Ledger):
         return raw, holder if until > self._backend.now() else None
 
     def _write(self, entries: list[Entry]) -> None:
-        """Append blocks, first storing their layout if this store has not seen it."""
-        known: Cell = (f"{self._key}:schemas", self.schema.hash)
-        ready: dict[Cell, bytes | None] = {known: b"1", catalog.FORMAT_CELL: catalog.FORMAT}
-        while not self._backend.write({}, entries, expect=ready):
+        """Append blocks, first storing their layout and our retention if the store lacks them."""
+        known: dict[Cell, bytes | None] = {(self._settings, f"schema {self.schema.hash}"): b"1"}
+        if self._retention:
+            known[self._settings, "retention"] = b"%d" % self._retention
+        while not self._backend.write({}, entries, {**known, catalog.FORMAT_CELL: catalog.FORMAT}):
             catalog.read(self._backend)
             layout = {(catalog.LAYOUTS, self.schema.hash): catalog.encode(self.schema.layout)}
-            self._backend.write({known: b"1", self._listing: b"1", **layout})
+            self._backend.write({**known, **layout, self._listing: b"1"})

@@ -62,25 +62,23 @@ class Journal:
         log: str,
         schema: Schema,
         dtype_of: Callable[[Schema | Layout], np.dtype],
-        budget: int,
     ) -> None:
         self._backend, self._log, self._schema = backend, log, schema
-        self._dtype_of, self._budget = dtype_of, budget
+        self._dtype_of = dtype_of
         self._layouts: dict[str, Layout | None] = {}
         self.dtype = dtype_of(schema)
-        self.obstacles: list[str] = []  # why records met so far were set aside
 
-    def entries(self, steps: Steps) -> Iterator[Entry]:
+    def entries(self, steps: Steps, budget: int) -> Iterator[Entry]:
         """Pack records into blocks, small enough that retention drops little at a time."""
         if steps.records.dtype != self.dtype:
             raise ValueError(f"expected records of {self.dtype}, got {steps.records.dtype}")
-        size = max(1, min(BLOCK_BYTES, self._budget // 16) // self.dtype.itemsize)
+        size = max(1, min(BLOCK_BYTES, budget // 16) // self.dtype.itemsize)
         for start in range(0, len(steps), size):
             records = steps.records[start : start + size]
             plants = [(key, steps.plants[key]) for key in set(records["plant"].tolist())]
             header = catalog.encode([self._schema.hash, len(records), plants])
             payload = len(header).to_bytes(4, "little") + header + records.tobytes()
-            yield Entry(self._log, payload, len(records), self._budget)
+            yield Entry(self._log, payload, len(records), budget)
 
     def usage(self) -> Usage:
         return self._backend.usage(self._log)
@@ -92,22 +90,16 @@ class Journal:
         restarted = after is not None and after.epoch != epoch
         done = 0 if after is None or restarted else min(after.block, usage.last)
         numbers = range(max(done + 1, usage.first), usage.last + 1)
-        blocks, done = self._take(numbers, limit, usage, done)
-        steps = self._unpack(blocks)
+        blocks, reached = self._take(numbers, limit, usage)
+        steps, done = self._unpack(blocks), reached or done
         set_aside = sum(block.records for block in blocks) - len(steps)
         return Batch(steps, Cursor(epoch, done), done < usage.last, set_aside, restarted)
 
-    def tail(self, records: int) -> Cursor:
-        """Return the last place that has at least so many records after it."""
-        epoch, _ = catalog.read(self._backend)
-        usage = self.usage()
-        if records >= usage.records:
-            return Cursor(epoch, 0)
-        return Cursor(epoch, self._take_last(records, usage)[1] - 1)
-
     def latest(self, records: int, blocks: int | None = None) -> Steps:
         """Return the newest records, from at most so many blocks, in the order of writing."""
-        steps = self._unpack(self._take_last(records, self.usage(), blocks)[0][::-1])
+        usage = self.usage()
+        newest_first = range(usage.last, usage.first - 1, -1)[:blocks]
+        steps = self._unpack(self._take(newest_first, records, usage)[0][::-1])
         return Steps(steps.records[max(0, len(steps) - records) :], steps.plants)
 
     def sample(self, records: int, blocks: int = 2000) -> Steps:
@@ -119,15 +111,10 @@ class Journal:
         chunks = (numbers[i : i + BLOCKS_PER_READ] for i in range(0, wanted, BLOCKS_PER_READ))
         return self._unpack([block for chunk in chunks for block in self._fetch(chunk)])
 
-    def _take_last(
-        self, records: int, usage: Usage, blocks: int | None = None
-    ) -> tuple[list[Block], int]:
-        numbers = range(usage.last, usage.first - 1, -1)[:blocks]
-        return self._take(numbers, records, usage, usage.last + 1)
-
-    def _take(self, numbers: range, limit: int, usage: Usage, at: int) -> tuple[list[Block], int]:
-        """Fetch blocks in the given order up to `limit` records, and say which was the last."""
+    def _take(self, numbers: range, limit: int, usage: Usage) -> tuple[list[Block], int]:
+        """Fetch blocks in the given order up to `limit` records, with the last one's number."""
         taken: list[Block] = []
+        at = 0
         per_block = max(1, usage.records // max(1, usage.last - usage.first + 1))
         while numbers and limit > 0:
             size = min(BLOCKS_PER_READ, limit // per_block + 1)
@@ -165,7 +152,6 @@ class Journal:
                 return None
             old = Layout(json.loads(stored))
             if why := obstacle(old, self._schema, self.dtype):
-                self.obstacles.append(why)
                 logger.warning(
                     "Records in %s from before an edit are set aside: %s", self._log, why
                 )

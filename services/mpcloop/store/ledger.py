@@ -66,7 +66,7 @@ class Ledger:
         """Add a version: stable at once, on probation on a `share` of plants, or `pending`."""
         if share is not None and not 0 < share <= 1:
             raise InputError("share", f"expected a number in (0, 1], got {share}")
-        if head.candidate and pending:
+        if head.candidate and (pending or share):  # its plants would go back to an older number
             raise Conflict(f"version {head.candidate.number} is still on probation")
         new = Version.make(self.schema, head.latest + 1, head.stable.number, theta, fitted, reason)
         if pending:

@@ -12,7 +12,9 @@ from mpcloop.store.errors import StoreError, StoreUnavailable
 
 MEMORY = ":memory:"
 BUSY_SECONDS = 5.0
-TABLES = """
+SETUP = """
+PRAGMA synchronous = FULL;
+PRAGMA journal_size_limit = 67108864;  -- or the log stays as large as the largest import
 CREATE TABLE IF NOT EXISTS cells (name TEXT, key TEXT, value BLOB, PRIMARY KEY (name, key));
 CREATE TABLE IF NOT EXISTS blocks (
     log TEXT, number INTEGER, records INTEGER, payload BLOB, PRIMARY KEY (log, number)
@@ -95,7 +97,7 @@ class SQLiteBackend:
         db = sqlite3.connect(
             self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        db.executescript(f"PRAGMA synchronous = FULL; {TABLES}")
+        db.executescript(SETUP)
         return db
 
 

@@ -14,7 +14,6 @@ from mpcloop.store.board import Board
 from mpcloop.store.group import Group
 from mpcloop.store.sqlite import MEMORY, SQLiteBackend
 
-DEFAULT_RETENTION = 2**30  # bytes for each group
 WATCH_SECONDS = 0.05
 
 
@@ -23,17 +22,20 @@ def default_url() -> str:
 
 
 class Store:
-    """It connects on first use, and threads may share it."""
+    """It connects on first use, and threads may share it.
 
-    def __init__(self, url: str, retention: int = DEFAULT_RETENTION) -> None:
-        if retention <= 0:
+    `retention` is in bytes for each group. Without it, a group keeps the one it last had.
+    """
+
+    def __init__(self, url: str, retention: int | None = None) -> None:
+        if retention is not None and retention <= 0:
             raise InputError("retention", f"expected a positive number of bytes, got {retention}")
-        self._backend, self.retention = _backend(url), retention
+        self._backend, self._retention = _backend(url), retention
         self.workers = Board(self._backend, "workers")
 
     def group(self, schema: Schema, name: str = "default") -> Group:
         catalog.check_name(name, "group")
-        return Group(self._backend, schema, name, self.retention)
+        return Group(self._backend, schema, name, self._retention)
 
     def groups(self, schema: Schema) -> list[str]:
         """Return the names of a problem's groups that hold anything."""

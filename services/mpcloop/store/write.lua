@@ -25,6 +25,9 @@ for _ = 1, entries do
   local old = redis.call('HMGET', usage, 'first', 'last', 'bytes', 'records', 'dropped')
   local first, last = tonumber(old[1] or 1), (old[2] or 0) + 1
   local bytes, records, dropped = (old[3] or 0) + #payload, (old[4] or 0) + added, old[5] or 0
+  if redis.call('EXISTS', stream) == 0 then  -- new, or deleted by hand
+    first, bytes, records, dropped = last, #payload, added, dropped + records - added
+  end
   while bytes > budget and first < last do
     local oldest = redis.call('XRANGE', stream, first, first)[1][2]
     first, bytes = first + 1, bytes - #oldest[4]

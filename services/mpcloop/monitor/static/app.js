@@ -5,34 +5,64 @@ import * as plots from "./plots.js";
 import * as tables from "./tables.js";
 
 const POLL_MILLISECONDS = 2000;
-let shown, timer, round = 0;
+let shown,
+  timer,
+  round = 0;
 
 async function call(path, options = {}) {
   const token = sessionStorage.getItem("token");
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const reply = await fetch(`v1/problems${path}`, { ...options, headers, signal: AbortSignal.timeout(30000) });
+  const headers = {
+    "Content-Type": "application/json",
+    ...(token && { Authorization: `Bearer ${token}` }),
+  };
+  const reply = await fetch(`v1/problems${path}`, {
+    ...options,
+    headers,
+    signal: AbortSignal.timeout(30000),
+  });
   if (reply.status === 401 || reply.status === 403) $("login").hidden = false;
   if (reply.ok) return reply.json();
-  throw new Error(await reply.json().then((body) => body.detail, () => reply.statusText));
+  throw new Error(
+    await reply.json().then(
+      (body) => body.detail,
+      () => reply.statusText,
+    ),
+  );
 }
 
 async function load() {
   const problems = await call("");
-  const problem = offer("problem", problems.map((p) => p.name));
+  const problem = offer(
+    "problem",
+    problems.map((p) => p.name),
+  );
   const group = offer("group", problems.find((p) => p.name === problem).groups);
   const ask = (route, query, options) =>
-    call(`/${encodeURIComponent(problem)}/${route}?${new URLSearchParams({ group, ...query })}`, options);
+    call(
+      `/${encodeURIComponent(problem)}/${route}?${new URLSearchParams({ group, ...query })}`,
+      options,
+    );
   const [costs, theta, learning, service, plants] = await Promise.all([
-    ask("costs", { last: $("span").value }), ask("theta"), ask("learning"), ask("service"), ask("plants"),
+    ask("costs", { last: $("span").value }),
+    ask("theta"),
+    ask("learning"),
+    ask("service"),
+    ask("plants"),
   ]);
-  const id = offer("plant", plants.map((plant) => plant.id));
+  const id = offer(
+    "plant",
+    plants.map((plant) => plant.id),
+  );
   const path = plants.length ? await ask("plants/path", { id }) : null;
   return { ask, costs, theta, learning, service, plants, path };
 }
 
 function drawControls({ theta, learning }) {
-  const [state, tone] = learning.paused ? ["learning paused", "warn"]
-    : learning.learner ? ["learning", "good"] : ["no learner running", ""];
+  const [state, tone] = learning.paused
+    ? ["learning paused", "warn"]
+    : learning.learner
+      ? ["learning", "good"]
+      : ["no learner running", ""];
   say("learner", state);
   $("learner").className = `pill ${tone}`;
   say("pause", learning.paused ? "Resume learning" : "Pause learning");
@@ -40,7 +70,10 @@ function drawControls({ theta, learning }) {
   $("pause").disabled = false;
   $("rollback").disabled = rollbackTarget(theta) === null;
   const aside = theta.set_aside.join(", ");
-  say("notice", aside && `The problem was edited, and these stored values no longer apply: ${aside}`);
+  say(
+    "notice",
+    aside && `The problem was edited, and these stored values no longer apply: ${aside}`,
+  );
 }
 
 function draw() {
@@ -57,7 +90,8 @@ function draw() {
 
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++round, started = performance.now();
+  const mine = ++round,
+    started = performance.now();
   const loaded = await load().catch((error) => error);
   if (mine !== round) return; // the operator has chosen something else meanwhile
   const failed = loaded instanceof Error;
@@ -73,7 +107,13 @@ async function refresh() {
 
 async function command(route, body = {}) {
   const sent = shown.ask(route, {}, { method: "POST", body: JSON.stringify(body) });
-  say("refusal", await sent.then(() => "", (error) => `Not done: ${error.message}`));
+  say(
+    "refusal",
+    await sent.then(
+      () => "",
+      (error) => `Not done: ${error.message}`,
+    ),
+  );
   refresh();
 }
 

@@ -6,7 +6,8 @@ const MARGIN = { left: 52, right: 12, top: 20, bottom: 22 };
 
 function extent(values, pad) {
   const finite = values.filter(Number.isFinite);
-  const low = Math.min(...finite), high = Math.max(...finite);
+  const low = Math.min(...finite),
+    high = Math.max(...finite);
   const flat = high - low <= 1e-12 * Math.abs(high);
   const room = flat ? Math.min(1, 0.1 * Math.abs(high)) || 1 : pad * (high - low);
   return [low >= 0 && !flat && pad ? Math.max(0, low - room) : low - room, high + room];
@@ -14,8 +15,11 @@ function extent(values, pad) {
 
 function roundTicks([low, high], most, steps) {
   const power = 10 ** Math.floor(Math.log10((high - low) / most));
-  const step = [...steps, power, 2 * power, 5 * power, 10 * power].find((s) => s * most >= high - low);
-  const first = Math.ceil(low / step), length = Math.floor(high / step) - first + 1;
+  const step = [...steps, power, 2 * power, 5 * power, 10 * power].find(
+    (s) => s * most >= high - low,
+  );
+  const first = Math.ceil(low / step),
+    length = Math.floor(high / step) - first + 1;
   return Array.from({ length }, (_, i) => (first + i) * step + 0);
 }
 
@@ -38,8 +42,11 @@ function scale({ values, log, format = (v) => number(v, 6), steps = [] }, from, 
 
 export function chart(host, xAxis, yAxis) {
   const { clientWidth: width, clientHeight: height } = host;
-  const { left, top } = MARGIN, right = width - MARGIN.right, bottom = height - MARGIN.bottom;
-  const x = scale(xAxis, left, right, 0, 72), y = scale(yAxis, bottom, top, 0.07, 28);
+  const { left, top } = MARGIN,
+    right = width - MARGIN.right,
+    bottom = height - MARGIN.bottom;
+  const x = scale(xAxis, left, right, 0, 72),
+    y = scale(yAxis, bottom, top, 0.07, 28);
   const root = svg("svg", { width, height, role: "img" });
   const add = (...element) => root.appendChild(svg(...element));
   const text = (px, py, style, words) => add("text", { x: px, y: py, class: style }, words);
@@ -65,7 +72,13 @@ export function chart(host, xAxis, yAxis) {
       add("polygon", { points, class: `band ${style}` });
     },
     shade(from) {
-      add("rect", { x: x(from), y: top, width: right - x(from), height: bottom - top, class: "shade" });
+      add("rect", {
+        x: x(from),
+        y: top,
+        width: right - x(from),
+        height: bottom - top,
+        class: "shade",
+      });
     },
     dot: (at, value, style, hint) =>
       add("circle", { cx: x(at), cy: y(value), r: 3.5, class: style }, svg("title", {}, hint)),
@@ -77,7 +90,8 @@ export function chart(host, xAxis, yAxis) {
     mark(at, label) {
       const px = Math.min(right, Math.max(left, x(at)));
       down(px, "mark");
-      if (px - labelled > 8 * label.length + 4) text((labelled = px), top - 6, "middle version", label);
+      if (px - labelled > 8 * label.length + 4)
+        text((labelled = px), top - 6, "middle version", label);
     },
   };
 }

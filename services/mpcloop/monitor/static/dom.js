@@ -26,7 +26,8 @@ export function say(id, text) {
 
 /** Set a menu's choices without disturbing one that is open, and return the chosen one. */
 export function offer(id, choices) {
-  const menu = $(id), chosen = menu.value;
+  const menu = $(id),
+    chosen = menu.value;
   if (JSON.stringify(choices) !== JSON.stringify([...menu.options].map((o) => o.value))) {
     menu.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
     if (choices.includes(chosen)) menu.value = chosen;
@@ -43,9 +44,12 @@ export const percent = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * sh
 
 export function number(value, digits = 3) {
   if (!Number.isFinite(value)) return "–";
-  const size = Math.abs(value), plain = size === 0 || (size >= 1e-4 && size < 1e7);
+  const size = Math.abs(value),
+    plain = size === 0 || (size >= 1e-4 && size < 1e7);
   const text = plain
-    ? value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, size.toFixed(0).length) })
+    ? value.toLocaleString("en", {
+        maximumSignificantDigits: Math.max(digits, size.toFixed(0).length),
+      })
     : value.toExponential(1);
   return text.replace(/^-/, "−");
 }
@@ -58,7 +62,8 @@ export function duration(seconds) {
 
 /** A time of day, with the date unless it is today. */
 export function clock(seconds) {
-  const date = new Date(1000 * seconds), time = date.toLocaleTimeString("en-GB");
+  const date = new Date(1000 * seconds),
+    time = date.toLocaleTimeString("en-GB");
   if (date.toDateString() === new Date().toDateString()) return time;
   return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time.slice(0, 5)}`;
 }

@@ -3,7 +3,8 @@
 import { chart } from "./chart.js";
 import { $, clock, duration, empty, html, mean, number, say } from "./dom.js";
 
-const COLOURS = 6, MOST_TRACES = 24;
+const COLOURS = 6,
+  MOST_TRACES = 24;
 const SMOOTHING = 0.08; // the share of a chart that a moving mean takes in on each side
 const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10800, 21600, 86400];
 const timeAxis = (values) => ({ values, format: clock, steps: CLOCK_STEPS });
@@ -19,7 +20,8 @@ function smooth(values, { time, versions }) {
 }
 
 export function cost(costs) {
-  const { time, cost, versions, reported } = costs, trend = smooth(cost, costs);
+  const { time, cost, versions, reported } = costs,
+    trend = smooth(cost, costs);
   const log = Math.min(...cost) > 0 && Math.max(...trend) > 10 * Math.min(...trend);
   const kind = `per step, ${reported ? "as plants report it" : "as declared"}, and its moving mean`;
   say("cost-kind", time.length && (log ? `${kind} · log scale` : kind));
@@ -39,17 +41,20 @@ export function terms(costs) {
   $("legend").replaceChildren();
   if (!time.length) return $("terms").replaceChildren(empty("No steps yet."));
   // Costs pile up from zero and revenues down from it.
-  const above = time.map(() => 0), below = time.map(() => 0);
+  const above = time.map(() => 0),
+    below = time.map(() => 0);
   const layers = Object.entries(terms).map(([name, raw], n) => {
     const values = smooth(raw, costs);
     const pile = (i) => (values[i] < 0 ? below : above);
-    const from = values.map((_, i) => pile(i)[i]), to = values.map((value, i) => (pile(i)[i] += value));
+    const from = values.map((_, i) => pile(i)[i]),
+      to = values.map((value, i) => (pile(i)[i] += value));
     return { name, raw, from, to, colour: `c${n % COLOURS}` };
   });
   const plot = chart($("terms"), timeAxis(time), { values: [0, ...above, ...below] });
   for (const { name, raw, from, to, colour } of layers) {
     plot.band(time, from, to, colour);
-    const key = html("i", { class: colour }), now = html("b", { title: "Now" }, number(lately(raw)));
+    const key = html("i", { class: colour }),
+      now = html("b", { title: "Now" }, number(lately(raw)));
     $("legend").append(html("span", {}, key, name, now));
   }
 }
@@ -58,8 +63,13 @@ export function terms(costs) {
 const held = (steps, values) => [steps.flatMap((k) => [k, k + 1]), values.flatMap((v) => [v, v])];
 
 function trace(host, { steps, fallbacks, plan_step }, { is_action, path, plan, bounds }) {
-  const shape = is_action ? held : (...series) => series, colour = is_action ? "c2" : "c0";
-  const past = shape(steps, path), ahead = shape(plan.map((_, k) => plan_step + k), plan);
+  const shape = is_action ? held : (...series) => series,
+    colour = is_action ? "c2" : "c0";
+  const past = shape(steps, path),
+    ahead = shape(
+      plan.map((_, k) => plan_step + k),
+      plan,
+    );
   const plot = chart(
     host,
     { values: [...past[0], ...ahead[0]], format: String, steps: [1] },
@@ -76,13 +86,16 @@ function trace(host, { steps, fallbacks, plan_step }, { is_action, path, plan, b
 
 export function path(shown) {
   if (!shown) return $("traces").replaceChildren(empty("No plant has sent a step yet."));
-  const isAction = (t) => t.is_action, actions = shown.traces.filter(isAction).slice(0, MOST_TRACES / 2);
+  const isAction = (t) => t.is_action,
+    actions = shown.traces.filter(isAction).slice(0, MOST_TRACES / 2);
   const states = shown.traces.filter((t) => !isAction(t)).slice(0, MOST_TRACES - actions.length);
-  const traces = [...states, ...actions], hosts = traces.map(() => html("div", { class: "chart short" }));
+  const traces = [...states, ...actions],
+    hosts = traces.map(() => html("div", { class: "chart short" }));
   const title = (t) => html("h3", {}, t.label, " ", html("small", {}, number(t.path.at(-1))));
   $("traces").replaceChildren(...traces.map((t, i) => html("figure", {}, title(t), hosts[i])));
   traces.forEach((t, i) => trace(hosts[i], shown, t));
-  const hidden = shown.traces.length - traces.length, key = "by step; the plan is dashed";
+  const hidden = shown.traces.length - traces.length,
+    key = "by step; the plan is dashed";
   say("plant-note", hidden ? `${key} · ${hidden} more not shown` : key);
 }
 

@@ -1,10 +1,29 @@
 // The panels that are text.
 
-import { $, clock, count, duration, empty, html, number, percent, plural, row, say, sum } from "./dom.js";
+import {
+  $,
+  clock,
+  count,
+  duration,
+  empty,
+  html,
+  number,
+  percent,
+  plural,
+  row,
+  say,
+  sum,
+} from "./dom.js";
 import { lately } from "./plots.js";
 
 const MOST_ENTRIES = 6; // of one block of θ; a larger block is shown by its norm
-const TONES = { promoted: "good", probation: "info", pending: "warn", rolled_back: "bad", restored: "warn" };
+const TONES = {
+  promoted: "good",
+  probation: "info",
+  pending: "warn",
+  rolled_back: "bad",
+  restored: "warn",
+};
 const EVENTS = {
   fallbacks: "Fallback actions",
   retried: "Cold retries",
@@ -15,11 +34,18 @@ const EVENTS = {
 
 const words = (name) => name.replaceAll("_", " ");
 const tile = (title, value, note, tone = "") =>
-  html("div", { class: `tile ${tone}` }, html("h2", {}, title), html("b", {}, value), html("p", {}, note));
+  html(
+    "div",
+    { class: `tile ${tone}` },
+    html("h2", {}, title),
+    html("b", {}, value),
+    html("p", {}, note),
+  );
 
 function costTile({ cost, versions }) {
   if (!cost.length) return tile("Cost per step", "–", "no steps yet");
-  const now = lately(cost), first = versions.find((v) => v.version >= 0);
+  const now = lately(cost),
+    first = versions.find((v) => v.version >= 0);
   if (versions.length < 2 || !first?.cost) return tile("Cost per step", number(now), "recent mean");
   const change = (now - first.cost) / Math.abs(first.cost);
   const note = `${percent(change)} from ${number(first.cost)} under v${first.version}`;
@@ -27,30 +53,46 @@ function costTile({ cost, versions }) {
 }
 
 function versionTile({ version, time, candidate, pending, share }) {
-  const note = candidate ? `v${candidate.version} on probation, ${number(100 * share, 2)}% of plants`
-    : pending ? `v${pending.version} waits for approval`
-    : time ? `made ${clock(time)}` : "the initial values";
+  const note = candidate
+    ? `v${candidate.version} on probation, ${number(100 * share, 2)}% of plants`
+    : pending
+      ? `v${pending.version} waits for approval`
+      : time
+        ? `made ${clock(time)}`
+        : "the initial values";
   return tile("θ in force", `v${version}`, note, pending ? "warn" : "");
 }
 
 export function tiles({ costs, theta, plants, service, learning: { storage } }) {
-  const { statuses, events: { fallbacks = 0, dropped = 0 }, latency } = service;
-  const steps = sum(Object.values(statuses)), failed = steps - (statuses.solved ?? 0);
+  const {
+    statuses,
+    events: { fallbacks = 0, dropped = 0 },
+    latency,
+  } = service;
+  const steps = sum(Object.values(statuses)),
+    failed = steps - (statuses.solved ?? 0);
   const stored = `${number(storage.bytes / 1e6, 2)} MB · ${count(dropped)} dropped`;
   $("tiles").replaceChildren(
     costTile(costs),
     versionTile(theta),
     tile("Plants", count(plants.length), `served by ${plural(service.workers, "worker")}`),
     tile("Step latency", duration(latency.median), `median · p99 ${duration(latency.p99)}`),
-    tile("Failed solves", count(failed), `${plural(fallbacks, "fallback")} in ${plural(steps, "step")}`, failed ? "warn" : ""),
+    tile(
+      "Failed solves",
+      count(failed),
+      `${plural(fallbacks, "fallback")} in ${plural(steps, "step")}`,
+      failed ? "warn" : "",
+    ),
     tile("Steps stored", count(storage.steps), stored, dropped ? "bad" : ""),
   );
 }
 
 /** Rows of [label, value in each version] for one named block of θ. */
 function entries(name, blocks) {
-  const flat = blocks.map((block) => [block].flat(2)), size = flat[0].length;
-  if (size > MOST_ENTRIES) return [[`‖${name}‖`, ...flat.map((v) => Math.sqrt(sum(v.map((x) => x * x))))]];
+  const flat = blocks.map((block) => [block].flat(2)),
+    size = flat[0].length;
+  if (size > MOST_ENTRIES)
+    return [[`‖${name}‖`, ...flat.map((v) => Math.sqrt(sum(v.map((x) => x * x))))]];
   const columns = blocks[0][0]?.length;
   const index = (i) => (columns ? `${Math.floor(i / columns)},${i % columns}` : i);
   const label = (i) => (Array.isArray(blocks[0]) ? `${name}[${index(i)}]` : name);
@@ -58,16 +100,27 @@ function entries(name, blocks) {
 }
 
 export function theta(shown) {
-  const next = shown.candidate ?? shown.pending, versions = next ? [shown, next] : [shown];
+  const next = shown.candidate ?? shown.pending,
+    versions = next ? [shown, next] : [shown];
   const columns = [shown.initial, ...versions.map((version) => version.theta)];
-  const all = Object.keys(shown.initial).flatMap((name) => entries(name, columns.map((c) => c[name])));
-  const rows = all.filter(([, ...values]) => values.some(Boolean)).map(([label, ...values]) => {
-    const [first, last] = [values[0], values.at(-1)];
-    const change = first === last ? "" : first ? percent((last - first) / Math.abs(first)) : "new";
-    return row([label, ...values.map((value) => number(value)), change]);
-  });
+  const all = Object.keys(shown.initial).flatMap((name) =>
+    entries(
+      name,
+      columns.map((c) => c[name]),
+    ),
+  );
+  const rows = all
+    .filter(([, ...values]) => values.some(Boolean))
+    .map(([label, ...values]) => {
+      const [first, last] = [values[0], values.at(-1)];
+      const change =
+        first === last ? "" : first ? percent((last - first) / Math.abs(first)) : "new";
+      return row([label, ...values.map((value) => number(value)), change]);
+    });
   const heading = row(["", "initial", ...versions.map((v) => `v${v.version}`), "change"], "th");
-  $("theta").replaceChildren(rows.length ? html("table", {}, heading, ...rows) : empty("Nothing to show."));
+  $("theta").replaceChildren(
+    rows.length ? html("table", {}, heading, ...rows) : empty("Nothing to show."),
+  );
   say("theta-note", all.length > rows.length && `${all.length - rows.length} more at zero`);
 }
 
@@ -76,14 +129,24 @@ export function decisions({ decisions, status }) {
   const items = decisions.map(({ time, outcome, version, reason, evidence }) => {
     const pill = html("span", { class: `pill ${TONES[outcome] ?? ""}` }, words(outcome));
     const name = html("b", {}, version === null ? "" : `v${version}`);
-    const summary = html("summary", {}, pill, name, html("time", {}, clock(time)), html("p", {}, reason));
+    const summary = html(
+      "summary",
+      {},
+      pill,
+      name,
+      html("time", {}, clock(time)),
+      html("p", {}, reason),
+    );
     const facts = Object.entries(evidence).map(([key, value]) =>
-      row([words(key), typeof value === "number" ? number(value, 4) : JSON.stringify(value)]));
+      row([words(key), typeof value === "number" ? number(value, 4) : JSON.stringify(value)]),
+    );
     const item = html("details", { id: `decision-${time}` }, summary, html("table", {}, ...facts));
     item.open = opened.has(item.id);
     return item;
   });
-  $("decisions").replaceChildren(...(items.length ? items : [empty("The gate has decided nothing yet.")]));
+  $("decisions").replaceChildren(
+    ...(items.length ? items : [empty("The gate has decided nothing yet.")]),
+  );
   say("learner-note", status.message);
 }
 
@@ -94,5 +157,7 @@ export function counts({ statuses, events, buffered }, { storage }) {
     ["Steps waiting to be stored", buffered],
     ["Steps past retention", storage.expired],
   ];
-  $("counts").replaceChildren(html("table", {}, ...rows.map(([label, n]) => row([label, count(n)]))));
+  $("counts").replaceChildren(
+    html("table", {}, ...rows.map(([label, n]) => row([label, count(n)]))),
+  );
 }
