@@ -8,6 +8,7 @@ Things that are compared take turns, so that they meet the same noise.
 import argparse
 import http.client
 import json
+import logging
 import multiprocessing
 import os
 import sys
@@ -275,6 +276,7 @@ PARTS = {f.__name__: f for f in (step, batch, fleet, learner, workers, outage)} 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
+    logging.getLogger("mpcloop_client").setLevel(logging.ERROR)
     for part in parser.parse_args().parts:
         with Lab() as lab:
             PARTS[part](lab)

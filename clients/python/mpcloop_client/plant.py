@@ -20,6 +20,8 @@ from mpcloop_client.messages import (
 )
 from mpcloop_client.session import PATIENCE, Session, log
 
+WARNING_SECONDS = 60  # between one plant's warnings
+
 
 class Plant:
     """One plant's connection to its controller. Use it from one thread at a time."""
@@ -31,6 +33,7 @@ class Plant:
     def __init__(self, session: Session, explore: bool, deadline: float | None) -> None:
         self.id, self.explore, self.deadline = session.id, explore, _seconds(deadline)
         self._session, self._version = session, 0
+        self._quiet_until = -math.inf
         self._start_episode()
 
     @property
@@ -132,7 +135,8 @@ class Plant:
         )
 
     def _play(self, step: Step, move: int, error: ClientError) -> Reply:
-        if not self._alone:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + WARNING_SECONDS
             log.warning("%r plays its last plan: %s", self.id, error)
         self._alone, plan = True, self._plan[move:].copy()
         status = "late" if isinstance(error, Late) else "unreachable"

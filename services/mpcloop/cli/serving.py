@@ -24,7 +24,7 @@ from mpcloop.store import Store, StoreUnavailable
 log = logging.getLogger("mpcloop.cli")
 
 TICK_SECONDS = 0.05
-SWITCH_SECONDS = 0.0005  # by default, one busy thread would hold up every plant for 5 ms at a time
+SWITCH_SECONDS = 0.001  # by default, one busy thread would hold up every plant for 5 ms at a time
 
 
 class Stop:

@@ -1,31 +1,33 @@
 """The service over gRPC, with standard health checks and reflection."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from mpcloop.problem import InputError
-from mpcloop.solver import quotas
-from mpcloop.solver.service import Service
-from mpcloop.solver.settings import Settings
+from mpcloop.solver.dispatch import Dispatcher
+from mpcloop.solver.settings import Settings, Tokens
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
 from mpcloop_client.endpoint import MAX_MESSAGE
 from mpcloop_client.errors import ClientError, InvalidInput, Overloaded
-from mpcloop_client.messages import Solution
 from mpcloop_client.wire import calls
 from mpcloop_client.wire.control import decode_control, encode_reply
 
 NAME = pb.DESCRIPTOR.services_by_name["Solver"].full_name
-SPARE_THREADS = 64  # so that health checks and refusals find one when every slot is taken
+HEALTH_SECONDS = 0.05
+LONGEST_DETAILS = 600  # characters; escaped, they must fit in 8 kB of metadata
+Context: TypeAlias = grpc.aio.ServicerContext
 
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE),
-    # Pings free the thread of a plant that lost power, and so never hung up.
+    # Pings free the stream of a plant that lost power, and so never hung up.
     ("grpc.keepalive_time_ms", 60_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -36,103 +38,94 @@ OPTIONS = (
 
 
 class Servicer(pb_grpc.SolverServicer):
-    def __init__(self, service: Service, settings: Settings) -> None:
-        self._service, self._tokens = service, settings.tokens
-        self.streams = quotas.Slots(settings.max_streams, "control streams")
+    def __init__(self, dispatcher: Dispatcher, tokens: Tokens) -> None:
+        self._dispatcher, self._service, self._tokens = dispatcher, dispatcher.service, tokens
         self.stopping = False
 
-    def Describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> object:
-        with self._answering(context, request.problem):
-            names = [request.problem] if request.problem else self._service.problems
-            found = [self._service.describe(name, request.group or "default") for name in names]
-            return pb.DescribeReply(problems=map(calls.encode_description, found))
+    async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.DescribeReply:
+        async with self._answering(context, request.problem):
+            return await self._dispatcher.solves.run(self._describe, request)
 
-    def Solve(self, request: pb.SolveRequest, context: grpc.ServicerContext) -> object:
-        return calls.encode_solution(self._solve(request, context, batch=False))
+    async def Solve(self, request: pb.SolveRequest, context: Context) -> Any:
+        async with self._answering(context, request.problem):
+            return await self._dispatcher.solves.run(self._solve, request, False)
 
-    def SolveBatch(self, request: pb.SolveRequest, context: grpc.ServicerContext) -> object:
-        return calls.encode_batch(self._solve(request, context, batch=True))
+    async def SolveBatch(self, request: pb.SolveRequest, context: Context) -> Any:
+        async with self._answering(context, request.problem):
+            return await self._dispatcher.batches.run(self._solve, request, True)
 
-    def Control(
-        self, requests: Iterator[pb.ControlRequest], context: grpc.ServicerContext
-    ) -> Iterator[pb.ControlReply]:
-        with self._answering(context) as call, self.streams:
-            for message in requests:
-                call.problem = message.problem
-                request = decode_control(message)
-                if request.deadline is None:
-                    request.deadline = quotas.STEP_DEADLINE
-                reply, finish = self._service.answer(request)
-                try:
-                    yield encode_reply(reply)
-                finally:
-                    finish()
-                if self.stopping:
-                    return
+    async def Control(self, _: object, context: Context) -> None:
+        async with self._answering(context) as call:
+            with self._dispatcher.streams:
+                while (message := await context.read()) is not grpc.aio.EOF:
+                    call.problem = message.problem
+                    reply, finish = await self._dispatcher.step(decode_control(message))
+                    try:
+                        await context.write(encode_reply(reply))
+                    finally:
+                        finish()
+                    if self.stopping:
+                        return
 
-    def _solve(
-        self, message: pb.SolveRequest, context: grpc.ServicerContext, batch: bool
-    ) -> Solution:
-        with self._answering(context, message.problem):
-            request = calls.decode_solve(message)
-            if request.deadline is None:
-                request.deadline = quotas.SOLVE_DEADLINE
-            return self._service.solve(request, batch)
+    def _describe(self, request: pb.DescribeRequest) -> pb.DescribeReply:
+        names = [request.problem] if request.problem else self._service.problems
+        found = [self._service.describe(name, request.group or "default") for name in names]
+        return pb.DescribeReply(problems=map(calls.encode_description, found))
 
-    @contextmanager
-    def _answering(self, context: grpc.ServicerContext, problem: str = "") -> Iterator["_Call"]:
+    def _solve(self, message: pb.SolveRequest, batch: bool) -> Any:
+        solution = self._service.solve(calls.decode_solve(message), batch)
+        return calls.encode_batch(solution) if batch else calls.encode_solution(solution)
+
+    @asynccontextmanager
+    async def _answering(self, context: Context, problem: str = "") -> AsyncIterator[Any]:
         """Check the token, and turn the service's errors into statuses."""
-        call = _Call(problem)
+        call = SimpleNamespace(problem=problem)
         try:
             self._tokens.admit(dict(context.invocation_metadata()).get("authorization"))
             yield call
         except (InputError, InvalidInput) as error:
             self._service.count("invalid", call.problem)
-            context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000])
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:LONGEST_DETAILS])
         except ClientError as error:
             if isinstance(error, Overloaded):
                 self._service.count("refused", call.problem)
-            context.abort(error.code, str(error))
-
-
-class _Call:
-    def __init__(self, problem: str) -> None:
-        self.problem = problem
+            await context.abort(error.code, str(error)[:LONGEST_DETAILS])
 
 
 class GrpcServer:
-    """Each stream has a thread. A solve releases the GIL, so a slow one delays no other plant."""
-
-    def __init__(self, service: Service, settings: Settings) -> None:
-        self.servicer, self._health = Servicer(service, settings), health.HealthServicer()
-        most = settings.max_streams + quotas.SOLVES + quotas.BATCHES + SPARE_THREADS
-        self._server = grpc.server(
-            ThreadPoolExecutor(most, "grpc"),
-            # grpcio's default would let a second server share the port without a word.
-            options=[*OPTIONS, ("grpc.so_reuseport", int(settings.shared))],
-            maximum_concurrent_rpcs=most,
-        )
-        pb_grpc.add_SolverServicer_to_server(self.servicer, self._server)
+    def __init__(self, dispatcher: Dispatcher, settings: Settings) -> None:
+        self._service, self._servicer = dispatcher.service, Servicer(dispatcher, settings.tokens)
+        self._health = health.aio.HealthServicer()
+        # grpcio's default would let a second server share the port without a word.
+        options = [*OPTIONS, ("grpc.so_reuseport", int(settings.shared))]
+        self._server = grpc.aio.server(options=options)
+        pb_grpc.add_SolverServicer_to_server(self._servicer, self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = (NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
         self.address = settings.grpc._replace(port=self._listen(settings))
-        self._ready: bool | None = None
 
-    def start(self) -> None:
-        self._server.start()
+    async def start(self) -> None:
+        self._reporter = asyncio.create_task(self._report_health())
+        await asyncio.sleep(0)  # the first report must come before the first caller
+        await self._server.start()
 
-    def set_ready(self, ready: bool) -> None:
-        if ready != self._ready:
-            self._ready, statuses = ready, health_pb2.HealthCheckResponse
-            for name in ("", NAME):
-                self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
-
-    def stop(self, grace: float) -> None:
+    async def stop(self, grace: float) -> None:
         """Stop listening. A busy stream ends after its next reply, an idle one after `grace`."""
-        stopped = self._server.stop(grace)
-        self.servicer.stopping = True
-        stopped.wait()
+        self._servicer.stopping = True
+        await self._server.stop(grace)
+        self._reporter.cancel()
+
+    async def _report_health(self) -> None:
+        statuses, reported = health_pb2.HealthCheckResponse, None
+        while True:
+            if (ready := self._service.ready) != reported:
+                for name in ("", NAME):
+                    await self._health.set(
+                        name, statuses.SERVING if ready else statuses.NOT_SERVING
+                    )
+                reported = ready
+            await asyncio.sleep(HEALTH_SECONDS)
 
     def _listen(self, settings: Settings) -> int:
         if not (settings.tls_key and settings.tls_cert):

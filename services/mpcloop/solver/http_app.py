@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mpcloop.monitor import router
+from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.http_bodies import Refusal, SolveAnswer, SolveBody, StepAnswer, StepBody
 from mpcloop.solver.http_control import HttpControl
 from mpcloop.solver.http_guard import Guard, respond
@@ -28,9 +29,9 @@ REFUSALS: dict[int | str, Any] = {
 BEARER = HTTPBearer(auto_error=False)  # only to put the scheme in the OpenAPI document
 
 
-def application(service: Service, store: Store, tokens: Tokens) -> ASGIApp:
+def application(dispatcher: Dispatcher, store: Store, tokens: Tokens) -> ASGIApp:
     app = FastAPIOffline(title="mpcloop", version=version("mpcloop"), redoc_url=None)
-    control = HttpControl(service, tokens)
+    service, control = dispatcher.service, HttpControl(dispatcher, tokens)
     _add_control(app, control, "solve", "Solve once; nothing is logged", SolveBody, SolveAnswer)
     _add_control(app, control, "step", "Control a plant, and log the step", StepBody, StepAnswer)
     _add_probes(app, service)

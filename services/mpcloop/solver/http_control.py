@@ -1,19 +1,16 @@
 """`solve` and `step` over HTTP."""
 
+import asyncio
 import binascii
-from collections.abc import Callable
-from time import thread_time
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 from pydantic_core import to_json
-from starlette.concurrency import run_in_threadpool
 
 from mpcloop.problem import InputError
-from mpcloop.solver import quotas
+from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.http_bodies import SolveBody, StepBody
-from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Tokens
 from mpcloop_client import errors
 from mpcloop_client.messages import (
@@ -35,15 +32,11 @@ STATUSES: dict[type, int] = {
     errors.Overloaded: 429,
     errors.Unavailable: 503,
 }
-# A step that takes less CPU time than this runs on the event loop, and saves a hop to a thread.
-QUICK_SECONDS = 0.002
 
 
 class HttpControl:
-    def __init__(self, service: Service, tokens: Tokens) -> None:
-        self._service, self._tokens = service, tokens
-        self._threads = quotas.Slots(quotas.SOLVES, "slow HTTP requests at once")
-        self._quick: dict[str, bool] = {}
+    def __init__(self, dispatcher: Dispatcher, tokens: Tokens) -> None:
+        self._dispatcher, self._service, self._tokens = dispatcher, dispatcher.service, tokens
 
     async def answer(
         self, route: str, name: str, group: str, body: bytes, authorization: str | None
@@ -65,18 +58,15 @@ class HttpControl:
 
     async def _solve(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
         body = SolveBody.model_validate_json(raw)
-        body.group, body.deadline = body.group or group, body.deadline or quotas.SOLVE_DEADLINE
+        body.group = body.group or group
         request = SolveRequest(name, **dict(body))
-        solution = await self._on_thread(self._service.solve, request)
+        solution = await self._dispatcher.solves.run(self._service.solve, request)
         return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
 
     async def _step(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
         request = _control_request(name, group, StepBody.model_validate_json(raw))
-        waits = request.flush or not self._service.heads.has(name, request.group)
-        if self._quick.get(name) and not waits:
-            reply = self._timed_step(request)
-        else:
-            reply = await self._on_thread(self._timed_step, request)
+        reply, finish = await self._dispatcher.step(request)
+        asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
         return self._common(name, reply) | {
             "source": reply.source,
             "violated": reply.violated,
@@ -86,16 +76,6 @@ class HttpControl:
             "number": reply.number,
             "flushed": reply.flushed,
         }
-
-    def _timed_step(self, request: ControlRequest) -> Reply:
-        started = thread_time()
-        reply = self._service.step(request)
-        self._quick[request.problem] = thread_time() - started < QUICK_SECONDS
-        return reply
-
-    async def _on_thread(self, work: Callable[[Any], Any], request: Any) -> Any:
-        with self._threads:
-            return await run_in_threadpool(work, request)
 
     def _common(self, name: str, answer: Reply | Solution) -> dict[str, Any]:
         actions = self._service.served(name).schema.actions
@@ -125,7 +105,7 @@ def _control_request(name: str, group: str, body: StepBody) -> ControlRequest:
         body.constants,
         Step(body.state, body.forecast, body.cost, body.applied, *place),
         memory,
-        body.deadline or quotas.STEP_DEADLINE,
+        body.deadline,
         body.explore,
         body.gradients,
         body.trajectories,

@@ -15,10 +15,10 @@ GROUPS = 1_000
 STREAMS, SOLVES, BATCHES = 1_000, 32, 8  # in progress at once
 
 
-def seconds(deadline: float | None) -> float:
-    """Return a checked deadline. Only callers in this process can do without one."""
+def seconds(deadline: float | None, default: float = math.inf) -> float:
+    """Return a checked deadline."""
     if deadline is None:
-        return math.inf
+        return default
     if not deadline > 0:
         raise InputError("deadline", f"expected a positive number of seconds, got {deadline}")
     return min(deadline, LONGEST_DEADLINE)
@@ -31,12 +31,14 @@ class Slots:
         self.used, self._size, self._what = 0, size, what
         self._lock = threading.Lock()
 
-    def __enter__(self) -> None:
+    def take(self) -> None:
         with self._lock:
             if self.used >= self._size:
                 raise Overloaded(f"this worker is at its limit of {self._size} {self._what}")
             self.used += 1
 
-    def __exit__(self, *_: object) -> None:
+    def release(self, *_: object) -> None:
         with self._lock:
             self.used -= 1
+
+    __enter__, __exit__ = take, release

@@ -62,7 +62,7 @@ class Served:
             constants=given(schema.constants, "constants"),
             applied=given(schema.actions, "previous_action"),
             action=given(schema.actions, "action"),
-            deadline=quotas.seconds(request.deadline),
+            deadline=quotas.seconds(request.deadline, quotas.SOLVE_DEADLINE),
             gradients=request.gradients,
         )
         found = decision.solution

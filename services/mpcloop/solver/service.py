@@ -7,7 +7,6 @@ from typing import Self
 
 from mpcloop.monitor import Meter
 from mpcloop.problem import Model, Problem, ProblemError
-from mpcloop.solver import quotas
 from mpcloop.solver.heads import Heads
 from mpcloop.solver.recorder import Recorder
 from mpcloop.solver.served import Served
@@ -48,8 +47,6 @@ class Service:
         self.draining = False
         self.meter, self._stop = Meter(store), threading.Event()
         self._stepper = Stepper(self.recorder, self.meter, seed)
-        self._solves = quotas.Slots(quotas.SOLVES, "solves at once")
-        self._batches = quotas.Slots(quotas.BATCHES, "batches at once")
         self._follower = threading.Thread(
             target=self.heads.follow, args=(self._stop,), name="heads", daemon=True
         )
@@ -71,8 +68,7 @@ class Service:
     def solve(self, request: SolveRequest, batch: bool = False) -> Solution:
         served = self.served(request.problem)
         version = self.heads.get(served.schema, request.group).head.stable
-        with self._batches if batch else self._solves:
-            solution = served.solve(request, version, batch)
+        solution = served.solve(request, version, batch)
         self.count("solves", request.problem, len(solution.action) if batch else 1)
         return solution
 

@@ -87,7 +87,7 @@ class Stepper:
         )
         _report(reply, served, reading, version, decision)
         reply.memory = served.codec.encode(reply.plan, step.episode, step.number)
-        reply.stored, episode.sent = episode.stored, (reply.memory, decision.memory)
+        reply.stored = episode.stored
         if request.gradients or request.trajectories:
             reply.having(details(decision, request.gradients, request.trajectories))
         seconds = perf_counter() - started
@@ -102,6 +102,7 @@ class Stepper:
         decision: Decision,
         seconds: float,
     ) -> None:
+        episode.sent = reply.memory, decision.memory
         played = decision.action, reply.source, reply.theta_version
         self._recorder.add(served.reader.entry(episode, reading, *played))
         self._meter.step(

@@ -1,0 +1,82 @@
+"""Where a request runs: on the event loop if it is quick, on a thread if not, or not at all.
+
+A thread for every plant would spend more on passing the GIL around than on small solves. But no
+plant may wait long for another, so the loop gives a step only `QUICK_SECONDS`. Steps are pure until
+they are logged, so one that runs out of that is simply done again on a thread.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter, thread_time
+from typing import TypeVar
+
+from mpcloop.solver import quotas
+from mpcloop.solver.service import Service
+from mpcloop.solver.steps import SOLVING_SHARE, Answer
+from mpcloop_client.messages import ControlRequest
+
+QUICK_SECONDS = 0.002
+STEP_THREADS = 32
+
+T = TypeVar("T")
+
+
+class Dispatcher:
+    """For use on one event loop."""
+
+    def __init__(self, service: Service, max_streams: int) -> None:
+        self.service = service
+        self.streams = quotas.Slots(max_streams, "control streams")
+        self._steps = _Pool(STEP_THREADS, max_streams + quotas.SOLVES, "steps at once")
+        # These wait for the store, and must not keep solves from their threads if it hangs.
+        self._waits = _Pool(STEP_THREADS, max_streams + quotas.SOLVES, "waits for the store")
+        self.solves = _Pool(quotas.SOLVES, quotas.SOLVES, "solves at once")
+        self.batches = _Pool(quotas.BATCHES, quotas.BATCHES, "batches at once")
+        self._slow: set[str] = set()
+
+    async def step(self, request: ControlRequest) -> Answer:
+        arrived = perf_counter()
+        deadline = quotas.seconds(request.deadline, quotas.STEP_DEADLINE)
+        due = arrived + deadline
+        if request.flush or not self.service.heads.has(request.problem, request.group):
+            return await self._waits.run(self._answer_by, request, due)
+        if request.resent:
+            return await self._steps.run(self._answer_by, request, due)
+        if request.problem not in self._slow:
+            request.deadline = min(deadline, QUICK_SECONDS)
+            answer = self.service.answer(request)
+            in_time = perf_counter() - arrived < SOLVING_SHARE * QUICK_SECONDS
+            if in_time or deadline <= QUICK_SECONDS:
+                return answer
+        return await self._steps.run(self._measure, request, due)
+
+    def close(self) -> None:
+        for pool in (self._steps, self._waits, self.solves, self.batches):
+            pool.close()
+
+    def _answer_by(self, request: ControlRequest, due: float) -> Answer:
+        # Time in the queue counts, so an overloaded worker sheds load by falling back.
+        request.deadline = max(due - perf_counter(), 1e-9)
+        return self.service.answer(request)
+
+    def _measure(self, request: ControlRequest, due: float) -> Answer:
+        started = thread_time()
+        answer = self._answer_by(request, due)
+        quick = thread_time() - started < QUICK_SECONDS / 2
+        (self._slow.discard if quick else self._slow.add)(request.problem)
+        return answer
+
+
+class _Pool:
+    def __init__(self, threads: int, size: int, what: str) -> None:
+        self._threads, self._slots = ThreadPoolExecutor(threads), quotas.Slots(size, what)
+
+    async def run(self, work: Callable[..., T], *arguments: object) -> T:
+        self._slots.take()
+        job = self._threads.submit(work, *arguments)
+        job.add_done_callback(self._slots.release)  # the work goes on even if its caller hangs up
+        return await asyncio.wrap_future(job)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
