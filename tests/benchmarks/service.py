@@ -6,6 +6,7 @@ Things that are compared take turns, so that they meet the same noise.
 """
 
 import argparse
+import asyncio
 import http.client
 import json
 import logging
@@ -25,7 +26,7 @@ import numpy as np
 from mpcloop import Solver
 from mpcloop.examples import home, linear
 from mpcloop.store import Store
-from mpcloop_client import connect
+from mpcloop_client import aio, connect
 from tests.benchmarks import quadrotor
 from tests.fleet import Fleet
 from tests.replicas import LINEAR
@@ -185,20 +186,25 @@ def batch(lab):
 def paced(address, plants, period, deadline, seconds):
     """Run plants in real time. Return each step's seconds, and whether it fell back."""
 
-    def run(number):
+    async def run(number, link, start):
         plant, cost, steps = linear.Plant(number), None, []
         for k in range(round(seconds / period)):
-            time.sleep(max(start + (k + number / plants) * period - time.perf_counter(), 0))
+            await asyncio.sleep(start + (k + number / plants) * period - time.perf_counter())
             asked = time.perf_counter()
-            reply = links[number].step(plant.state, cost=cost)
+            reply = await link.step(plant.state, cost=cost)
             steps.append((time.perf_counter() - asked, reply.fallback))
             cost = plant.step(reply.action)
         return steps
 
-    with connect(address) as client, ThreadPoolExecutor(plants) as threads:
-        links = [client.plant("linear", f"p{i}", deadline=deadline) for i in range(plants)]
-        start = time.perf_counter() + 0.5
-        return np.concatenate(list(threads.map(run, range(plants)))).T
+    async def main():
+        async with aio.connect(address) as client:
+            links = [
+                await client.plant("linear", f"p{i}", deadline=deadline) for i in range(plants)
+            ]
+            start = time.perf_counter() + 0.1
+            return await asyncio.gather(*(run(*pair, start) for pair in enumerate(links)))
+
+    return np.concatenate(asyncio.run(main())).T
 
 
 def summary(seconds, fallbacks):

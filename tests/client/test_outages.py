@@ -11,7 +11,7 @@ import pytest
 import mpcloop_client
 from mpcloop.store import Source, Store
 from mpcloop_client import InvalidInput, Unavailable, aio, backlog, connect
-from tests.replicas import LINEAR, PATIENT, STATE, SolverProcess, replica, stored
+from tests.replicas import LINEAR, PATIENT, STATE, SolverProcess, replica
 from tests.servers import free_port, wait_until
 
 
@@ -122,7 +122,7 @@ def test_asyncio_has_every_call(name):
             assert inspect.iscoroutinefunction(getattr(getattr(aio, name), method))
 
 
-def test_asyncio_plants_run_side_by_side_and_fall_back(url):
+def test_asyncio_plants_run_side_by_side_and_fall_back(spawn, url):
     async def episode(client, name):
         async with await client.plant("linear", name, deadline=PATIENT) as plant:
             for _ in range(5):
@@ -132,14 +132,22 @@ def test_asyncio_plants_run_side_by_side_and_fall_back(url):
             await plant.end(STATE)
 
     async def main():
-        with replica(url) as server:
-            client = aio.connect(server.address, timeout=PATIENT)
+        server = SolverProcess(spawn, url).wait()
+        async with aio.connect(server.address, timeout=PATIENT) as client:
             await asyncio.gather(*(episode(client, f"p{i}") for i in range(10)))
-            assert len(np.unique(stored(server.store, LINEAR)[["plant", "step"]])) == 60
+            assert len(unique(url)) == 60
             assert (await client.solve_batch("linear", [STATE])).ok.all()
             plant = await client.plant("linear", "last", deadline=PATIENT)
             good = await plant.step(STATE)
-        async with client:
-            assert (await plant.step(STATE)).action == good.plan[1]
+            server.program.process.send_signal(signal.SIGSTOP)
+            await asyncio.sleep(0.1)
+            late = await plant.step(STATE, deadline=0.02)
+            server.program.kill()
+            gone = await plant.step(STATE)
+            assert (late.status, gone.status) == ("late", "unreachable")
+            assert [late.action, gone.action] == list(good.plan[1:3])
+            server.launch().wait()
+            assert (await plant.step(STATE)).status == "solved"
+        assert len(unique(url)) == 64
 
     asyncio.run(main())

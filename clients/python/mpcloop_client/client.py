@@ -11,15 +11,18 @@ from typing import Any, Self
 import grpc
 
 from mpcloop_client import mpcloop_pb2 as pb
+from mpcloop_client.blocking import complete
 from mpcloop_client.endpoint import Endpoint
 from mpcloop_client.errors import Late, Unavailable, translate
 from mpcloop_client.link import Backoff, RemoteLink
 from mpcloop_client.messages import Description, Solution, SolveRequest, Values, snapshot
 from mpcloop_client.mpcloop_pb2_grpc import SolverStub
+from mpcloop_client.pipes import BlockingPipe, Pipe
 from mpcloop_client.plant import Plant
 from mpcloop_client.session import Session
 from mpcloop_client.wire import calls
 
+DEADLINE = 1.0
 LONGEST_CALL = 65.0  # a little over the service's own limit on a deadline
 
 
@@ -59,14 +62,14 @@ class Client:
         group: str = "default",
         constants: Values = None,
         explore: bool = True,
-        deadline: float = 1.0,
+        deadline: float = DEADLINE,
     ) -> Plant:
         """Connect a plant. It waits `deadline` seconds for an action, then plays its last plan."""
-        link = RemoteLink(self._endpoints, next(self._turns))
-        session = Session(link, problem, id, group, constants, self._timeout)
+        session = self._session(BlockingPipe, problem, id, group, constants)
         plant = Plant(session, explore, deadline)
         self._plants.add(plant)
-        weakref.finalize(plant, session.close)  # as a file does, if it is dropped or Python exits
+        # Like a file, it closes when it is dropped, or when Python exits.
+        weakref.finalize(plant, lambda: complete(session.close()))
         return plant
 
     def problems(self) -> list[str]:
@@ -103,6 +106,12 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _session(
+        self, kind: type[Pipe], problem: str, id: str, group: str, constants: Values
+    ) -> Session:
+        link = RemoteLink(kind, self._endpoints, next(self._turns))
+        return Session(link, problem, id, group, constants, self._timeout)
+
     def _open(self, turn: int) -> None:
         channel = self._endpoints[turn % len(self._endpoints)].channel()
         self._current = turn, channel, SolverStub(channel)
@@ -121,8 +130,9 @@ class Client:
                 raise error
             self._open(turn + 1)
             backoff.fail()
-            if isinstance(error, Late) or not backoff.wait(due):
+            if isinstance(error, Late) or backoff.until > due:
                 raise error
+            time.sleep(backoff.left)
 
 
 def _solve_request(problem: str, state: Values, **inputs: Any) -> pb.SolveRequest:

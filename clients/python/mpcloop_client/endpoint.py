@@ -1,6 +1,7 @@
 """Where a replica is, and how to open a channel to it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import grpc
 
@@ -31,7 +32,8 @@ class Endpoint:
     def metadata(self) -> tuple[tuple[str, str], ...]:
         return (("authorization", f"Bearer {self.token}"),) if self.token else ()
 
-    def channel(self) -> grpc.Channel:
+    def channel(self, api: Any = grpc) -> Any:
+        """Open a channel with `grpc` or with `grpc.aio`."""
         if self.credentials:
-            return grpc.secure_channel(self.address, self.credentials, OPTIONS)
-        return grpc.insecure_channel(self.address, OPTIONS)
+            return api.secure_channel(self.address, self.credentials, OPTIONS)
+        return api.insecure_channel(self.address, OPTIONS)

@@ -5,6 +5,7 @@ import secrets
 import time
 from typing import Self
 
+from mpcloop_client.blocking import blocking, complete
 from mpcloop_client.errors import ClientError, InvalidInput, Late, Unavailable
 from mpcloop_client.messages import (
     EPISODES,
@@ -23,15 +24,15 @@ from mpcloop_client.session import PATIENCE, Session, log
 WARNING_SECONDS = 60  # between one plant's warnings
 
 
-class Plant:
-    """One plant's connection to its controller. Use it from one thread at a time."""
+class AsyncPlant:
+    """One plant's connection to its controller. It takes one call at a time."""
 
     _memory: bytes
     _plan: Array  # from the last reply, whose step was number `_planned_at`
     _planned_at: int
 
     def __init__(self, session: Session, explore: bool, deadline: float | None) -> None:
-        self.id, self.explore, self.deadline = session.id, explore, _seconds(deadline)
+        self.id, self._explore, self._deadline = session.id, explore, _seconds(deadline)
         self._session, self._version = session, 0
         self._quiet_until = -math.inf
         self._start_episode()
@@ -41,7 +42,15 @@ class Plant:
         """How many steps could not be kept for resending, and so may never be stored."""
         return self._session.backlog.dropped
 
-    def step(
+    @property
+    def closed(self) -> bool:
+        return self._session.closed
+
+    async def connect(self) -> Self:
+        await self._session.greet()
+        return self
+
+    async def step(
         self,
         state: Values,
         forecast: Values = None,
@@ -59,14 +68,14 @@ class Plant:
         """
         step = self._next_step(state, forecast, cost, applied)
         request = self._session.request(step, self._memory)
-        request.deadline = self.deadline if deadline is None else _seconds(deadline)
-        request.explore = self.explore
+        request.deadline = self._deadline if deadline is None else _seconds(deadline)
+        request.explore = self._explore
         request.gradients, request.trajectories = gradients, trajectories
         move = step.number - self._planned_at
         covered = move < len(self._plan)
         wait = max(request.deadline or math.inf, 0 if covered else PATIENCE)
         try:
-            reply = self._session.exchange(request, wait, insist=not covered)
+            reply = await self._session.exchange(request, wait, insist=not covered)
         except InvalidInput:
             raise
         except ClientError as error:
@@ -82,7 +91,7 @@ class Plant:
         self._keep(step, self._plan[step.number - self._planned_at])
         return reply
 
-    def end(
+    async def end(
         self,
         state: Values,
         cost: float | None = None,
@@ -96,20 +105,20 @@ class Plant:
         step = self._next_step(state, None, cost, applied)
         step.end = TERMINAL if terminal else TRUNCATED
         try:
-            if not self._session.flush(step, self._memory):
+            if not await self._session.flush(step, self._memory):
                 self._keep(step, None)
         finally:  # even if the state is refused: the next one belongs to another episode
             self._start_episode()
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Wait briefly for the store to take the last steps, and hang up."""
-        self._session.close()
+        await self._session.close()
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     def _start_episode(self) -> None:
         self._episode, self._number = 1 + secrets.randbelow(EPISODES - 1), 0
@@ -149,6 +158,30 @@ class Plant:
             step.applied = self._played
         step.action = self._played = action
         self._session.backlog.add(step)
+
+
+class Plant:
+    """The same, for ordinary code."""
+
+    def __init__(self, session: Session, explore: bool, deadline: float | None) -> None:
+        self._inner, self.id = (
+            complete(AsyncPlant(session, explore, deadline).connect()),
+            session.id,
+        )
+
+    step = blocking(AsyncPlant.step)
+    end = blocking(AsyncPlant.end)
+    close = blocking(AsyncPlant.close)
+
+    @property
+    def dropped(self) -> int:
+        return self._inner.dropped
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def _seconds(deadline: float | None) -> float | None:

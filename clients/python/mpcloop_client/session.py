@@ -15,7 +15,7 @@ PATIENCE = 2.0  # seconds to wait for an answer when there is no plan to play in
 class Link(Protocol):
     """The way to a service, in this process or over the network."""
 
-    def exchange(
+    async def exchange(
         self, request: ControlRequest, backlog: Backlog, wait: float, insist: bool
     ) -> Reply:
         """Return the reply within `wait` seconds, after resending `backlog` if it reconnects.
@@ -23,12 +23,10 @@ class Link(Protocol):
         With `insist` it uses all that time to reach a replica; without, it tries each only once.
         """
 
-    def close(self) -> None: ...
+    async def close(self) -> None: ...
 
 
 class Session:
-    """It greets the service at once, so that a wrong name or token fails before the first step."""
-
     def __init__(
         self,
         link: Link,
@@ -43,38 +41,42 @@ class Session:
                 raise InvalidInput(f"{name}: expected printable text, got {text!r:.60}")
         self.id, self.backlog = id, Backlog()
         self._header = problem, group, id, snapshot(constants, "constants")
-        self._link, self._interface, self._closed = link, "", False
+        self._link, self._timeout, self._interface, self.closed = link, timeout, "", False
+
+    async def greet(self) -> None:
+        """Connect now, so that a wrong name or token fails before the first step."""
         try:
-            self._interface = self.exchange(self.request(), timeout, insist=True).interface
+            reply = await self.exchange(self.request(), self._timeout, insist=True)
         except BaseException:
-            link.close()
+            await self.close()
             raise
+        self._interface = reply.interface
 
     def request(self, step: Step | None = None, memory: bytes = b"") -> ControlRequest:
         return ControlRequest(*self._header, step, memory, interface=self._interface)
 
-    def exchange(self, request: ControlRequest, wait: float, insist: bool) -> Reply:
-        if self._closed:
+    async def exchange(self, request: ControlRequest, wait: float, insist: bool) -> Reply:
+        if self.closed:
             raise ValueError(f"plant {self.id!r} is closed")
-        reply = self._link.exchange(request, self.backlog, wait, insist)
+        reply = await self._link.exchange(request, self.backlog, wait, insist)
         self.backlog.confirm(reply)
         return reply
 
-    def flush(self, step: Step | None = None, memory: bytes = b"") -> bool:
+    async def flush(self, step: Step | None = None, memory: bytes = b"") -> bool:
         """Return whether the store now has every step, this one included."""
         request = self.request(step, memory)
         request.flush, request.deadline = True, PATIENCE
         try:
-            return self.exchange(request, PATIENCE, insist=False).flushed
+            return (await self.exchange(request, PATIENCE, insist=False)).flushed
         except InvalidInput:
             raise
         except ClientError:
             return False
 
-    def close(self) -> None:
-        if self._closed:
+    async def close(self) -> None:
+        if self.closed:
             return
-        if self.backlog.steps and not self.flush():
+        if self.backlog.steps and not await self.flush():
             log.warning("%d steps of %r may not be stored", len(self.backlog.steps), self.id)
-        self._closed = True
-        self._link.close()
+        self.closed = True
+        await self._link.close()

@@ -135,7 +135,7 @@ class _LocalLink:
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    def exchange(
+    async def exchange(
         self, request: ControlRequest, backlog: Backlog, wait: float, insist: bool
     ) -> Reply:
         reply = self._service.step(request)
@@ -145,5 +145,5 @@ class _LocalLink:
             reply.states, reply.actions = reply.states.copy(), reply.actions.copy()
         return reply
 
-    def close(self) -> None:
+    async def close(self) -> None:
         pass
