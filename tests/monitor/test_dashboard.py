@@ -2,9 +2,11 @@
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from mpcloop import Problem
 from mpcloop.solver.settings import Tokens
 from mpcloop_client import connect
 from tests.replicas import PATIENT, replica
@@ -59,6 +61,23 @@ def test_it_fills_in_as_a_plant_runs(page, served, group):
     assert page.locator("main img").count() == 0
 
 
+def test_it_draws_a_large_problem_with_revenues_no_theta_and_wild_data(page):
+    problem = Problem("wide", horizon=1)
+    x, u, price = problem.state("x", size=30), problem.action("u"), problem.constant("price")
+    problem.step(x=x + u)
+    problem.cost(effort=u**2, sales=-(price**2))
+    with replica(problems=[problem]) as served:
+        run = steps(problem.build().schema, 40)
+        run.records["time"], run.records["version"], run.records["source"] = 0, -1, 2
+        run.records["state"][:, :3] = [1e20, np.nan, 0]
+        run.records["previous_cost"][20:30], run.records["action"][-1] = 1.7e308, np.nan
+        served.store.group(problem.build().schema).append(run)
+        page.goto(served.url)
+        expect(page.locator("#plant-note")).to_contain_text("7 more not shown")
+        expect(page.locator("#legend span").last).to_contain_text("sales−")
+        expect(page.locator("#latency")).to_contain_text("No steps answered")
+
+
 def test_an_operator_signs_in_approves_pauses_and_rolls_back(page, model):
     with replica(problems=[model], tokens=Tokens("plant-token", "operator-token")) as served:
         group = served.store.group(model.schema, MARKUP)
@@ -72,9 +91,9 @@ def test_an_operator_signs_in_approves_pauses_and_rolls_back(page, model):
             page.get_by_role("button", name="Approve v1").click()
         page.get_by_role("button", name="Pause learning").click()
         expect(page.locator("#learner")).to_have_text("learning paused")
-        expect(page.locator("#tiles")).to_contain_text("in forcev1")
+        expect(page.locator("#tiles")).to_contain_text("Stable θv1")
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Roll back").click()
-        expect(page.locator("#tiles")).to_contain_text("in forcev2")
+        expect(page.locator("#tiles")).to_contain_text("Stable θv2")
         assert (group.head().paused, group.head().stable.theta[0]) == (True, 1)
     expect(page.locator("#trouble")).to_contain_text("Not up to date")

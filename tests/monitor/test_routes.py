@@ -55,8 +55,9 @@ def test_a_bad_theta_gets_422_naming_the_field(api, group, body, field):
     assert group.head().revision == 0
 
 
-def test_unknown_things_are_named(api, served):
+def test_other_mistakes_are_named(api, served):
     assert "'tnak'" in httpx.get(f"{served.url}/v1/problems/tnak/theta").json()["detail"]
+    assert "Content-Type" in api.put("theta", data={"theta": 1}).json()["detail"]
     assert api.get("plants/path", params={"id": "nobody"}).status_code == 404
     assert api.get("theta", params={"group": "g" * 129}).json()["field"] == "group"
     assert httpx.get(f"{served.url}/static/routes.py").status_code == 404

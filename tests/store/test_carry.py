@@ -20,6 +20,14 @@ def test_steps_follow_their_names_through_a_reordering(store, group, schema):
     )
 
 
+def test_steps_outlive_a_state_that_is_removed(store, schema):
+    before = store.group(tank(states=("salt", "level", "heat")).schema)
+    before.append(old := steps(before.schema, 5))
+    assert np.array_equal(
+        store.group(schema).steps.latest(9).records["state"], old.records["state"][:, 1:]
+    )
+
+
 @pytest.mark.parametrize(
     ("edit", "why"),
     [

@@ -52,7 +52,9 @@ async def _translated(handler: Callable, request: Request) -> Response:
     except RequestValidationError as error:
         first = error.errors()[0]
         field = next((part for part in first["loc"][1:] if isinstance(part, str)), "body")
-        return JSONResponse({"detail": f"{field}: {first['msg']}", "field": field}, 422)
+        unread = isinstance(error.body, bytes)
+        reason = "send it as Content-Type: application/json" if unread else first["msg"]
+        return JSONResponse({"detail": f"{field}: {reason}", "field": field}, 422)
     except InputError as error:
         return JSONResponse({"detail": str(error), "field": error.field}, 422)
     except StoreError as error:

@@ -9,7 +9,7 @@ function extent(values, pad) {
   const low = Math.min(...finite),
     high = Math.max(...finite);
   const flat = high - low <= 1e-12 * Math.abs(high);
-  const room = flat ? Math.min(1, 0.1 * Math.abs(high)) || 1 : pad * (high - low);
+  const room = flat ? pad * Math.abs(high) || 1 : pad * (high - low);
   return [low >= 0 && !flat && pad ? Math.max(0, low - room) : low - room, high + room];
 }
 

@@ -60,7 +60,7 @@ function versionTile({ version, time, candidate, pending, share }) {
       : time
         ? `made ${clock(time)}`
         : "the initial values";
-  return tile("θ in force", `v${version}`, note, pending ? "warn" : "");
+  return tile("Stable θ", `v${version}`, note, pending ? "warn" : "");
 }
 
 export function tiles({ costs, theta, plants, service, learning: { storage } }) {
@@ -115,7 +115,11 @@ export function theta(shown) {
       const [first, last] = [values[0], values.at(-1)];
       const change =
         first === last ? "" : first ? percent((last - first) / Math.abs(first)) : "new";
-      return row([label, ...values.map((value) => number(value)), change]);
+      return row([
+        label.replace("correction.", ""),
+        ...values.map((value) => number(value)),
+        change,
+      ]);
     });
   const heading = row(["", "initial", ...versions.map((v) => `v${v.version}`), "change"], "th");
   $("theta").replaceChildren(
@@ -147,7 +151,8 @@ export function decisions({ decisions, status }) {
   $("decisions").replaceChildren(
     ...(items.length ? items : [empty("The gate has decided nothing yet.")]),
   );
-  say("learner-note", status.message);
+  const repeats = decisions.length && status.message?.includes(decisions[0].reason);
+  say("learner-note", !repeats && status.message);
 }
 
 export function counts({ statuses, events, buffered }, { storage }) {
