@@ -41,7 +41,7 @@ class Dispatcher:
         due = arrived + deadline
         if request.flush or not self.service.heads.has(request.problem, request.group):
             return await self._waits.run(self._answer_by, request, due)
-        if request.resent:
+        if request.resent or request.dropped:
             return await self._steps.run(self._answer_by, request, due)
         if request.problem not in self._slow:
             request.deadline = min(deadline, QUICK_SECONDS)

@@ -27,7 +27,7 @@ class Heads:
     def __init__(self, store: Store, schemas: Sequence[Schema]) -> None:
         self._store, self._schemas = store, schemas
         self._followed: dict[tuple[str, str], Followed] = {}
-        self._failing = False
+        self._failing, self._reading = False, threading.Lock()
 
     @property
     def ready(self) -> bool:
@@ -51,20 +51,23 @@ class Heads:
         raise Unavailable(f"θ of {schema.name!r}, group {name!r}, is unknown: the store is down")
 
     def refresh(self) -> None:
-        for followed in list(self._followed.values()):
-            # Unlike a plain read, this puts our head back into a store that has lost it.
-            head = followed.group.restore(followed.head)
-            if head.stable.number != followed.head.stable.number:
-                _announce(followed.group, head)
-            followed.head = head
+        with self._reading:
+            for followed in self._followed.values():
+                # Unlike a plain read, this puts our head back into a store that has lost it.
+                head = followed.group.restore(followed.head)
+                if head.stable.number != followed.head.stable.number:
+                    _announce(followed.group, head)
+                followed.head = head
+        if self._failing:
+            log.info("the store is back")
+        self._failing = False
 
     def load_all(self) -> None:
         """Read every known group now, so that all of them can be served through an outage."""
         room = quotas.GROUPS // 2 // len(self._schemas)
         for schema in self._schemas:
             for name in ["default", *self._store.groups(schema)[:room]]:
-                if not self.has(schema.name, name):
-                    self._load(schema, name)
+                self._load(schema, name)
 
     def follow(self, stop: threading.Event) -> None:
         seen = None
@@ -74,24 +77,21 @@ class Heads:
                 if token != seen:
                     self.refresh()
                     self.load_all()
-                if self._failing:
-                    log.info("the store is back")
-                seen, self._failing = token, False
-            except StoreError as error:
+                seen = token
+            except Exception as error:  # if this thread ended, θ would silently freeze
                 seen = None
                 self._fail(error)
                 stop.wait(RETRY_SECONDS)
 
     def _load(self, schema: Schema, name: str) -> Followed:
-        group = self._store.group(schema, name)
-        followed = self._followed.setdefault((schema.name, name), Followed(group, group.head()))
-        # A change just before the line above has used up its turn in `follow`.
-        if (head := group.head()).revision > followed.head.revision:
-            followed.head = head
-        _announce(group, followed.head)
-        return followed
+        group, key = self._store.group(schema, name), (schema.name, name)
+        with self._reading:  # or a change during this read could miss its turn in `refresh`
+            if key not in self._followed:
+                self._followed[key] = Followed(group, group.head())
+                _announce(group, self._followed[key].head)
+            return self._followed[key]
 
-    def _fail(self, error: StoreError) -> None:
+    def _fail(self, error: Exception) -> None:
         if not self._failing:
             log.warning("cannot read θ, so the last known stays in force: %s", error)
         self._failing = True

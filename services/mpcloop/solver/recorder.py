@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpcloop.solver.episodes import Episode
-from mpcloop.store import Group, Steps, StoreError, forecast_dtype, step_dtype
+from mpcloop.store import Group, Steps, forecast_dtype, step_dtype
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Recorder:
     def _try_write(self) -> bool:
         try:
             self.write()
-        except StoreError as error:
+        except Exception as error:  # whatever it is, the writer must live to try again
             if not self._failing:
                 log.warning("cannot store steps, so they wait in memory: %s", error)
             with self._changed:
