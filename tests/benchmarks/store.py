@@ -56,7 +56,7 @@ def main(total):
         try:
             for name, url in (("Redis", redis.url), ("SQLite", f"{folder}/store.db")):
                 with Store(url) as store:
-                    for size, count in ((1, 20_000), (100, total // 10), (1000, total)):
+                    for size, count in ((1, 5_000), (100, total // 10), (1000, total)):
                         measure(name, store, size, count)
         finally:
             redis.kill()
