@@ -10,12 +10,12 @@ import asyncio
 import http.client
 import json
 import logging
-import multiprocessing
 import os
+import socket
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from queue import SimpleQueue
@@ -74,14 +74,14 @@ def cpu_seconds(program):
 def closed_loop(example, act):
     """Return a function that runs one step of the example's plant, and times only `act`."""
     plant, horizon = example.Plant(0), example.problem.build().schema.horizon
+    idle = np.zeros(len(plant.action_min))
 
     def step():
         forecast = plant.forecast(horizon)
         started = time.perf_counter()
         action = act(plant.state, forecast if forecast.size else None)
         seconds = time.perf_counter() - started
-        if action is not None:
-            plant.step(action)
+        plant.step(idle if action is None else action)
         return seconds
 
     return step
@@ -235,27 +235,32 @@ def learner(lab):
     print(f"100 Hz, a learner on {cpu_seconds(program) / 20:.2f} cores: {summary(*steps)}")
 
 
-def hammer(address, plants=8, seconds=8):
-    def run(number):
-        plant, count = client.plant("linear", f"p{number}", deadline=10), 0
+def hammer(port, seconds, depth=50):
+    """Count steps, pipelined over HTTP so that the plants' side takes next to no CPU."""
+    body = b'{"plant": "p", "state": [0.3, 0.1], "deadline": 10}'
+    head = (
+        b"POST /v1/problems/linear/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    )
+    count, end = 0, time.perf_counter() + seconds
+    with socket.create_connection(("127.0.0.1", port)) as connection:
         while time.perf_counter() < end:
-            count += not plant.step([0.3, 0.1]).fallback
-        return count
+            connection.sendall((head % len(body) + body) * depth)
+            replies = b""
+            while replies.count(b'"flushed"') < depth:
+                time.sleep(0.005)
+                replies += connection.recv(2**20)
+            count += replies.count(b'"solved"')
+    return count
 
-    with connect(address) as client, ThreadPoolExecutor(plants) as threads:
-        end = time.perf_counter() + seconds
-        return sum(threads.map(run, range(plants))) / seconds
 
-
-def workers(lab):
-    """The plants need cores too, so with few of those, look at how the work is shared."""
+def workers(lab, seconds=6, connections=16):
     for count in (1, 2):
         server = lab.solver("example:linear", "--workers", count)
         before = cpu_seconds(server)
-        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
-            rate = sum(pool.map(hammer, [server.address] * count))
-        cores = (cpu_seconds(server) - before) / 8
-        print(f"--workers {count}: {rate:.0f} steps a second, on {cores:.2f} cores")
+        with ThreadPoolExecutor(connections) as threads:
+            steps = sum(threads.map(hammer, [server.port] * connections, [seconds] * connections))
+        cores = (cpu_seconds(server) - before) / seconds
+        print(f"--workers {count}: {steps / seconds:.0f} steps a second, on {cores:.2f} cores")
         server.kill()
 
 

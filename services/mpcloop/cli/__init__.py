@@ -12,6 +12,7 @@ COMMANDS = {
     "up": "Run the solver, the learner and the monitor on this machine.",
     "solver": "Run the solver service and the monitor.",
     "learner": "Run the learner service.",
+    "train": "Learn on a Gymnasium environment, and write θ and a learning curve.",
     "theta": "List, compare, approve, roll back, export and import versions of θ.",
 }
 

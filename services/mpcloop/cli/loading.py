@@ -29,8 +29,12 @@ def load_names(source: str) -> dict[str, Any]:
 
 
 def load_problem(source: str) -> Problem:
-    """Return the file's `problem`, built and so checked."""
-    problem = load_names(source).get("problem")
+    return problem_in(load_names(source), source)
+
+
+def problem_in(names: dict[str, Any], source: str) -> Problem:
+    """Return a file's `problem`, built and so checked."""
+    problem = names.get("problem")
     if not isinstance(problem, Problem):
         raise ProblemError(f"{source}: it must define `problem = mpcloop.Problem(...)`")
     try:
