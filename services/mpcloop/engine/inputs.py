@@ -1,7 +1,7 @@
 """Check a solve's inputs, and put them in the engine's form."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from mpcloop.problem import Array, InputError, Model
 from mpcloop.problem.fields import numbers
 
 NOTHING = np.zeros(0)
+_FLOAT = np.dtype(float)
 
 
 class Inputs(NamedTuple):
@@ -62,6 +63,69 @@ def checked(
     )
 
 
+class Shortcut:
+    """Lets flat float arrays of the right shapes skip `checked`. The driver looks for NaN."""
+
+    def __init__(self, model: Model) -> None:
+        self._schema = schema = model.schema
+        self._remembered = model.program.remembered if len(model.program.remembered) else None
+        self._state_shape, self._theta_shape = (schema.states.size,), (schema.theta.size,)
+        columns = schema.forecasts.size
+        self._forecast_shapes = {(n, columns) for n in (1, schema.horizon, schema.horizon + 1)}
+        self._no_forecast = None if columns else np.zeros((1, 0))
+        self._constants = np.zeros(model.program.stage.function.numel_in("c"))
+        self._plain = self._remembered is None and not schema.constants.size
+
+    def take(
+        self,
+        state: Any,
+        forecast: Any,
+        theta: Any,
+        action: Any,
+        previous: Any,
+        constants: Any,
+        toward: Any,
+        pull: Any,
+    ) -> tuple[Array, Array, Array, Array, Array] | None:
+        schema = self._schema
+        forecast = self._no_forecast if forecast is None else forecast
+        theta = schema.theta_initial if theta is None else theta
+        if not (
+            type(state) is type(forecast) is type(theta) is np.ndarray
+            and state.dtype is forecast.dtype is theta.dtype is _FLOAT
+            and state.shape == self._state_shape
+            and theta.shape == self._theta_shape
+            and forecast.shape in self._forecast_shapes
+        ):
+            return None
+        if self._plain and action is previous is constants is toward is pull is None:
+            return state, forecast, theta, self._constants, NOTHING
+
+        actions, count = schema.actions.size, schema.constants.size
+        c = np.zeros(len(self._constants))
+        for given in (action, previous, toward):
+            if given is not None and not _is_flat(given, actions):
+                return None
+        if constants is not None or count:
+            if not _is_flat(constants, count):
+                return None
+            c[:count] = constants
+        if toward is not None or pull is not None:
+            if toward is None or not isinstance(pull, float) or pull < 0:
+                return None
+            c[count + 1], c[count + 2 :] = pull, toward
+        if previous is not None:
+            c[count] = 1 + 0 * sum(previous.tolist())  # NaN if any is, so that the driver sees it
+        if self._remembered is not None:
+            earlier = schema.guess if previous is None else previous
+            state = np.concatenate((state, earlier[self._remembered]))
+        return state, forecast, theta, c, NOTHING if action is None else action
+
+
+def _is_flat(value: Any, size: int) -> bool:
+    return type(value) is np.ndarray and value.dtype is _FLOAT and value.shape == (size,)
+
+
 def nonnegative(value: Any, field: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(field, f"expected a number of at least 0, got {value!r:.60}")
@@ -76,12 +140,25 @@ def seconds(deadline: Any) -> float:
     return float(deadline)
 
 
+def threads(count: Any) -> int | None:
+    if count is not None and (not isinstance(count, Integral) or int(count) < 1):
+        raise InputError("threads", f"expected a whole number of at least 1, got {count!r:.60}")
+    return None if count is None else int(count)
+
+
+def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:
+    array = numbers(value, field)
+    if array.shape not in (shape, ()) or not np.isfinite(array).all():
+        raise InputError(field, f"expected finite numbers of shape {shape}, got {array.shape}")
+    return np.broadcast_to(array, shape)
+
+
 def _previous(model: Model, value: Any, axes: int) -> tuple[Array, Array]:
     """Return the previous action, and 1 where it is known. In a batch, a row of NaN is unknown."""
     schema = model.schema
     if value is None:
         return schema.guess, np.zeros(1)
-    known = np.ones(1)
+    known: Any = np.ones(1)
     if axes and isinstance(value, np.ndarray) and value.shape[1:] == schema.guess.shape:
         known = ~np.isnan(numbers(value, "previous_action")).all(axis=1, keepdims=True)
         value = np.where(known, value, schema.guess)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from mpcloop.engine.driver import tables
 from mpcloop.engine.driver.tables import SOLVED, STATUS, STATUSES
-from mpcloop.problem import Array
+from mpcloop.engine.topology import Topology
+from mpcloop.problem import Array, Model
 
 _STATUS_ARRAY = np.array(STATUSES, object)
 
@@ -17,7 +18,8 @@ _STATUS_ARRAY = np.array(STATUSES, object)
 class Index:
     """Where things are in one problem's result and in a row of its gradients."""
 
-    size: int
+    shape: tuple[int]
+    gradient_rows: int
     states: NDArray[np.int64]  # (N + 1, states), along the likeliest path
     actions: NDArray[np.int64]  # (N, actions)
     action: slice
@@ -27,6 +29,41 @@ class Index:
     by_action: slice
     remembered: NDArray[np.int64]
     forecasts: int
+
+    @staticmethod
+    def of(model: Model, topology: Topology, offsets: NDArray[np.int64]) -> "Index":
+        schema, sizes = model.schema, model.program.stage.function.numel_in
+        states, actions, theta = schema.states.size, schema.actions.size, schema.theta.size
+        nodes = offsets[topology.likeliest_path]
+        return Index(
+            shape=(int(offsets[-1]),),
+            gradient_rows=1 + actions,
+            states=np.append(tables.STATE, nodes + sizes("u"))[:, None] + np.arange(states),
+            actions=nodes[:, None] + np.arange(actions),
+            action=slice(int(nodes[0]), int(nodes[0]) + actions),
+            by_theta=slice(0, theta),
+            by_state=slice(theta, theta + states),
+            by_carried=slice(theta + states, theta + sizes("x")),
+            by_action=slice(theta + sizes("x"), theta + sizes("x") + actions),
+            remembered=model.program.remembered,
+            forecasts=schema.forecasts.size,
+        )
+
+    def gradient_columns(self, forecast_rows: int) -> int:
+        return self.by_action.stop + forecast_rows * self.forecasts
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The gradient of a weighted sum of a solution's value and plan, by each of its inputs."""
+
+    theta: Array
+    state: Array
+    forecast: Array
+    action: Array  # the pinned one
+    previous_action: Array
+    ok: Any
+    degenerate: Any
 
 
 class Solution:
@@ -46,7 +83,8 @@ class Solution:
         if self._result.ndim == 1:
             raise TypeError("only the solution of a batch can be indexed")
         gradients = None if self._gradients is None else self._gradients[samples]
-        return Solution(self._index, self._result[samples], gradients, self._pinned)
+        result = np.ascontiguousarray(self._result[samples])  # as a warm start must be
+        return Solution(self._index, result, gradients, self._pinned)
 
     def __repr__(self) -> str:
         if self._result.ndim > 1:
@@ -97,7 +135,7 @@ class Solution:
     def degenerate(self) -> Any:
         """Whether the solution has no derivative here, or sits too near a point that has none."""
         self._rows()
-        return self._header(tables.DEGENERATE, bool)
+        return self._header(tables.DEGENERATE, bool) | (self._header(STATUS, int) != SOLVED)
 
     @property
     def dvalue_dtheta(self) -> Array:
@@ -136,6 +174,20 @@ class Solution:
     def daction_dforecast(self) -> Array:
         """Its shape is (actions, rows as given, forecasts)."""
         return self._by_forecast(self._rows()[..., 1:, :])
+
+    def _product(self, by_value: Array, by_state: Array, by_action: Array, ok: Any) -> Product:
+        """Combine the rows of a seeded solve. The state and a pinned action are in the plan."""
+        index, rows = self._index, self._rows()
+        row = by_value[..., None] * rows[..., 0, :] + rows[..., 1, :]
+        return Product(
+            theta=row[..., index.by_theta],
+            state=row[..., index.by_state] + by_state,
+            forecast=self._by_forecast(row),
+            action=(row[..., index.by_action] + by_action) * self._pinned,
+            previous_action=self._by_previous(row),
+            ok=self.ok & ok,
+            degenerate=self.degenerate,
+        )
 
     def _header(self, entry: int, kind: type) -> Any:
         result = self._result

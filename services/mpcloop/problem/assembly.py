@@ -34,7 +34,7 @@ def assemble(d: Declarations, schema: Schema, dynamics: ca.SX, corrections: Corr
     marks, known, pull = ca.SX.sym("marks"), ca.SX.sym("known"), ca.SX.sym("pull")
     target = ca.SX.sym("target", d.u.numel())
     at_root = marks[0]
-    for i in np.flatnonzero(schema.explore):
+    for i in np.flatnonzero(schema.explore).tolist():
         now.costs.append(at_root * pull * ((d.u[i] - target[i]) / schema.explore[i]) ** 2)
     now.costs.append(ca.SX(corrections.stage_cost))
     end.costs.append(ca.SX(corrections.terminal_cost))
@@ -75,7 +75,7 @@ def assemble(d: Declarations, schema: Schema, dynamics: ca.SX, corrections: Corr
         Terms(),
         schema,
     )
-    periods = np.concatenate([2 * np.pi * schema.periodic, np.zeros(len(remembered))])
+    periods = np.pad(np.where(schema.periodic, 2 * np.pi, 0.0), (0, len(remembered)))
     inexact = tuple(dict.fromkeys(now.inexact + following.inexact + end.inexact))
     tree = Tree.chain(d.horizon)
     return Program(stage, terminal, d.discount, tree, periods, np.array(remembered, int), inexact)

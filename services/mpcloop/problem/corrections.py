@@ -40,7 +40,8 @@ def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
         n = z.numel()
         return ca.dot(z, add(hessian, n, n) @ z) / 2 + ca.dot(add(gradient, n), z)
 
-    bias, backoffs = add(Role.BIAS, d.x.numel()), {}
+    bias = add(Role.BIAS, d.x.numel())
+    backoffs: dict[int, ca.SX] = {}
     for name in dict.fromkeys(row.name for row in d.relations if row.penalty is not None):
         rows = [i for i, row in enumerate(d.relations) if row.name == name]
         symbols = ca.vertsplit(add(Role.BACKOFF, len(rows), limit=name))

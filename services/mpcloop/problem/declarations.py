@@ -1,6 +1,7 @@
 """A problem as it was stated, before it is checked as a whole."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import casadi as ca
 
@@ -32,6 +33,7 @@ class Action(Variable):
     explore: Array
     guess: Array | None
     safe: Array | None
+    values: Array | None  # sorted; None for a continuous action
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Declarations:
     terminal_costs: dict[str, ca.SX] = field(default_factory=dict)
     relations: list[Relation] = field(default_factory=list)
     objective: ca.SX | None = None
+    steady_state: tuple[Any, Any, Any] | None = None  # state, action and forecast, as given
     corrections: bool = False
 
     @property

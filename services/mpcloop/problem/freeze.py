@@ -9,6 +9,7 @@ from mpcloop.problem.arguments import constant_entries
 from mpcloop.problem.assembly import assemble, remembered_actions
 from mpcloop.problem.corrections import with_corrections
 from mpcloop.problem.declarations import Declarations, Relation, column, fields
+from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
 from mpcloop.problem.model import Model
@@ -41,8 +42,23 @@ def freeze(d: Declarations) -> Model:
         state_penalty=ca.Function("state_penalty", [x, p, theta, c], [sum(on_state, ca.SX(0))]),
         limits=of_a_step("limits", [row.h for row in d.relations]),
         action_bounds=ca.Function("action_bounds", [p, theta, c], list(d.action_bounds)),
+        steady_state=_steady_state(d, schema),
         program=assemble(d, schema, dynamics, corrections),
     )
+
+
+def _steady_state(d: Declarations, schema: Schema) -> tuple[Array, Array, Array] | None:
+    if d.steady_state is None:
+        return None
+    state, action, forecast = d.steady_state
+    try:
+        return (
+            schema.states.vector(state),
+            schema.actions.vector(action),
+            schema.forecasts.vector(forecast),
+        )
+    except InputError as error:
+        raise ProblemError(f"the steady state's {error}") from None
 
 
 def _rate_limits(d: Declarations) -> list[Relation]:
@@ -109,6 +125,7 @@ def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema
         explore=_joined([a.explore for a in actions]),
         guess=_joined(guesses),
         safe=_joined([first_given(a.safe, g) for a, g in zip(actions, guesses, strict=True)]),
+        values=tuple(a.values for a in actions for _ in a.explore),
         learnables={name: parameter.learnable for name, parameter in d.parameters.items()},
         theta_initial=_joined([parameter.initial for parameter in parameters]),
         theta_lower=_joined([parameter.lower for parameter in parameters]),

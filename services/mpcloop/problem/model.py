@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import casadi as ca
 
+from mpcloop.problem.fields import Array
 from mpcloop.problem.program import Program
 from mpcloop.problem.schema import Schema
 
@@ -40,6 +41,9 @@ class Model:
 
     action_bounds: ca.Function
     """(forecast, theta, constants) → (lower, upper)."""
+
+    steady_state: tuple[Array, Array, Array] | None
+    """The declared (state, action, forecast row) at which the plant can rest."""
 
     program: Program
     """The optimal control problem, in the engine's form."""

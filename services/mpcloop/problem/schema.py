@@ -77,6 +77,7 @@ class Schema:
     explore: Array
     guess: Array
     safe: Array  # the guess, where none was declared
+    values: tuple[Array | None, ...]  # all that a discrete action can be, sorted; else None
     learnables: dict[str, Learnable]
     theta_initial: Array
     theta_lower: Array

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import casadi as ca
-import numpy as np
 
 from mpcloop.problem import arguments as check
+from mpcloop.problem.actions import declare_action
 from mpcloop.problem.declarations import (
-    Action,
     Declarations,
     Integration,
     Parameter,
@@ -41,6 +40,11 @@ class Problem:
     def name(self) -> str:
         return self._declared.name
 
+    @property
+    def declared(self) -> Declarations:
+        """What has been stated so far, for helpers that derive terms from it. Do not change it."""
+        return self._declared
+
     def build(self) -> Model:
         """Check the whole problem and freeze it. `Solver` and `Loop` do this themselves."""
         if self._model is None:
@@ -62,42 +66,15 @@ class Problem:
         explore: Any = None,
         guess: Any = None,
         safe: Any = None,
+        values: Any = None,
     ) -> ca.SX:
-        """Declare an action. Its bounds may hold forecasts, constants and learnables."""
-        variable, part = self._variable(name, size), f"action {name!r}"
-        n, shape = variable.symbol.numel(), variable.shape
-        lower, upper = (
-            check.expression(bound, f"a bound of {part}", n, repeat=True)
-            for bound in check.pair(bounds, part)
-        )
-        known = check.constant_entries(lower, -np.inf), check.constant_entries(upper, np.inf)
-        check.check_order(*known, part)
+        """Declare an action. Its bounds may hold forecasts, constants and learnables.
 
-        def amount(value: Any, word: str, default: float) -> np.ndarray:
-            given = default if value is None else value
-            amounts = check.spread(given, shape, f"{word} of {part}", infinite=default == np.inf)
-            check.check_inside(amounts, np.zeros(n), np.full(n, np.inf), f"{word} of {part}")
-            return amounts
-
-        def point(value: Any, word: str) -> np.ndarray | None:
-            if value is None:
-                return None
-            values = check.spread(value, shape, f"the {word} value of {part}")
-            check.check_inside(values, *known, f"the {word} value of {part}")
-            return values
-
-        self._edit().actions[name] = Action(
-            variable.symbol,
-            shape,
-            change=ca.SX.sym(f"change({name})", n),
-            lower=lower,
-            upper=upper,
-            max_change=amount(max_change, "max_change", np.inf),
-            explore=amount(explore, "explore", 0.0),
-            guess=point(guess, "guess"),
-            safe=point(safe, "safe"),
-        )
-        return variable.symbol
+        With `values` it is discrete: each entry takes one of them.
+        """
+        options = bounds, max_change, explore, guess, safe, values
+        self._edit().actions[name] = declare_action(name, self._variable(name, size), *options)
+        return self._declared.actions[name].symbol
 
     def forecast(self, name: str, size: int | None = None) -> ca.SX:
         """Declare an input that the plant gives for every stage."""
@@ -179,6 +156,10 @@ class Problem:
     def prefer(self, name: str, *relations: Any, penalty: Any, at: str | None = None) -> None:
         """Add a soft limit: each unit by which a relation is broken costs `penalty`."""
         self._limit(name, relations, penalty, at)
+
+    def steady_state(self, state: Any, action: Any, forecast: Any = None) -> None:
+        """Name the point at which the plant should rest. Stability is checked there."""
+        self._edit().steady_state = state, action, forecast
 
     def learn_corrections(self) -> None:
         """Add a model bias, back-offs and quadratic cost terms to θ, all starting at zero."""

@@ -108,7 +108,8 @@ class Module:
 
 def _split(tape: Tape) -> list[list[int]]:
     """Return the instructions that a store needs, loads aside, in runs of a workable length."""
-    needed, order = set(), []
+    needed: set[int] = set()
+    order = []
     for index in reversed(range(len(tape.instructions))):
         operation, arguments, _ = tape.instructions[index]
         if operation in ("store", "cut") or (index in needed and operation != "load"):

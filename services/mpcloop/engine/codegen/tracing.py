@@ -8,14 +8,13 @@ import casadi as ca
 from mpcloop.engine.codegen.tape import Number, Tape
 from mpcloop.problem import ProblemError
 
-_DIRECT = {
-    getattr(ca, f"OP_{name.upper()}"): name
-    for name in (
-        "add sub mul div neg lt le eq ne fmin fmax sqrt fabs floor ceil copysign if_else_zero "
-        "exp expm1 log log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh "
-        "atanh erf hypot fmod remainder"
-    ).split()
-} | {ca.OP_CONSTPOW: "pow"}
+_SAME_NAME = """
+    add sub mul div neg lt le eq ne fmin fmax sqrt fabs floor ceil copysign if_else_zero
+    exp expm1 log log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
+    erf hypot fmod remainder
+"""
+_DIRECT = {getattr(ca, f"OP_{name.upper()}"): name for name in _SAME_NAME.split()}
+_DIRECT[ca.OP_CONSTPOW] = "pow"
 
 
 def _erfinv(t: Tape, y: Number) -> Number:
@@ -23,7 +22,7 @@ def _erfinv(t: Tape, y: Number) -> Number:
     log = t.apply("log", 1.0 - y * y)
     middle = 2 / (math.pi * 0.147) + log * 0.5
     square = t.apply("sqrt", middle * middle - log * (1 / 0.147)) - middle
-    x = t.apply("copysign", t.apply("sqrt", t.apply("fabs", square)), y)
+    x: Number = t.apply("copysign", t.apply("sqrt", t.apply("fabs", square)), y)
     for _ in range(3):
         newton = (t.apply("erf", x) - y) * t.apply("exp", x * x) * (math.sqrt(math.pi) / 2)
         x = x - t.apply("div", newton, 1.0 + x * newton)

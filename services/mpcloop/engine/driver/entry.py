@@ -36,7 +36,7 @@ def _solve_group(plan: Record, first: int, end: int) -> bool:
         progress = lane_at(plan.lanes, lane)
         progress.problem = min(first + lane, end - 1)
         progress.status = RUNNING if first + lane < end else IDLE
-        progress.iterations = progress.retried = progress.warm = 0
+        progress.iterations = progress.retried = progress.warm = progress.cautious = 0
         if buffer_at(plan.buffers, tables.WARM).address:
             progress.warm = transfer.part(plan, tables.WARM, lane)[tables.STATUS] == SOLVED
         if not transfer.inputs_are_finite(plan, lane):
@@ -46,13 +46,25 @@ def _solve_group(plan: Record, first: int, end: int) -> bool:
     while again:
         _solve_lanes(plan)
         again = False
-        for lane in range(plan.width):  # a failed warm start is tried again, cold
+        for lane in range(plan.width):
             progress = lane_at(plan.lanes, lane)
-            hopeless = progress.status == tables.DEADLINE or progress.status == tables.CONCAVE
-            progress.retried = progress.warm and progress.status > SOLVED and not hopeless
-            progress.status, progress.warm = RUNNING if progress.retried else IDLE, False
-            again |= progress.retried > 0
+            retry = _worth_another_attempt(plan, lane)
+            progress.retried |= retry and progress.warm > 0
+            progress.cautious = retry and not progress.warm
+            progress.status, progress.warm = RUNNING if retry else IDLE, False
+            again |= retry
     return True
+
+
+@native
+def _worth_another_attempt(plan: Record, lane: int) -> bool:
+    """A failed warm start is tried cold, and a failed cold one cautiously."""
+    progress = lane_at(plan.lanes, lane)
+    status = progress.status
+    if status <= SOLVED or status in (tables.DEADLINE, tables.CONCAVE) or progress.cautious:
+        return False
+    proven = status == tables.UNBOUNDED or (status == tables.INFEASIBLE and not plan.searching)
+    return progress.warm > 0 or not proven
 
 
 @native
@@ -102,8 +114,10 @@ def compiled_entry() -> Callable[..., bool]:
         gradients: Array,
         gradient_size: int,
     ) -> bool:
-        """Return False if the states, forecasts or θ are not finite or not contiguous."""
-        if _gapped(states, 0, 1) or _gapped(thetas, 0, 1) or _gapped(forecasts, 1, 1):
+        """Return False if an input is not finite or not contiguous."""
+        if _gapped(states, 0, 1) or _gapped(thetas, 0, 1) or _gapped(pins, 0, 1):
+            return False
+        if _gapped(forecasts, 1, 1):
             return False
         if forecasts.size and _gapped(forecasts, 0, forecasts.shape[1]):
             return False
@@ -125,7 +139,7 @@ def compiled_entry() -> Callable[..., bool]:
         )
         for number in range(tables.BUFFERS):
             _attach(plan, number, *buffers[number])
-        for group in range(first, end, plan.width):
+        for group in range(first, end, plan.width):  # noqa: SIM110  (numba has no all())
             if not _solve_group(plan, group, end):
                 return False
         return True

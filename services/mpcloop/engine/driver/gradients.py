@@ -21,10 +21,7 @@ from mpcloop.engine.driver.tables import (
     node_at,
 )
 from mpcloop.engine.driver.transfer import part
-from mpcloop.engine.kernels.contract import Cell, Kernel
-
-TIE = 5e-4  # the share of an action's stiffness that the barrier may provide
-LEAK = 1e-5
+from mpcloop.engine.kernels.contract import DOUBT, Cell, Kernel
 
 
 @native
@@ -64,7 +61,7 @@ def _collect(plan: Record, lane: int, action: int) -> None:
     if plan.resume or not plan.pinned:
         _gather(plan, lane, 1 + action)
         loose, energy = total(plan, Cell.LOOSE_ENERGY, lane), total(plan, Cell.ENERGY, lane)
-        progress.degenerate |= loose > TIE * energy and not plan.smoothing
+        progress.degenerate |= loose > DOUBT * energy and not plan.smoothing
 
 
 @native
@@ -119,4 +116,4 @@ def _probe_active_rows(plan: Record) -> None:
     each_node(plan, Kernel.STRAIN)
     for lane in range(plan.width):
         leak, move = largest(plan, Cell.LEAK, lane), largest(plan, Cell.STEP, lane)
-        lane_at(plan.lanes, lane).degenerate |= leak > LEAK * move
+        lane_at(plan.lanes, lane).degenerate |= leak > DOUBT * move

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from mpcloop.engine.codegen.calling import doubles, native
-from mpcloop.engine.driver.sweeps import each_node, put, total
+from mpcloop.engine.codegen.calling import native
+from mpcloop.engine.driver.sweeps import each_node, largest, put, total
 from mpcloop.engine.driver.tables import FILTER, RUNNING, UNDEFINED, Record, lane_at, mark_at
 from mpcloop.engine.kernels.contract import Cell, Kernel
 
 TRIALS = 40
 PATIENCE = 10  # trials after which any point will do at which the functions are defined
+NEAR = 1e-3  # a step so short that rounding and curvature would mislead the filter
+LONGEST_CAUTIOUS_STEP = 0.5
 
 
 @native
@@ -24,6 +26,7 @@ def advance(plan: Record) -> None:
     for lane in range(plan.width):
         progress = lane_at(plan.lanes, lane)
         progress.searching = progress.status == RUNNING
+        _limit_step(plan, lane)
         put(plan, Cell.PRIMAL_STEP, lane, progress.primal_step if progress.searching else 0.0)
         put(plan, Cell.DUAL_STEP, lane, progress.dual_step if progress.searching else 0.0)
         if plan.searching:
@@ -49,6 +52,17 @@ def advance(plan: Record) -> None:
 
 
 @native
+def _limit_step(plan: Record, lane: int) -> None:
+    """Stop short of where a slack or a multiplier would vanish."""
+    progress = lane_at(plan.lanes, lane)
+    reach = 1 - min(0.005, max(1e-6, 0.01 * progress.gap / progress.cost_scale))
+    progress.primal_step = reach / max(reach, largest(plan, Cell.PRIMAL_RATIO, lane))
+    progress.dual_step = reach / max(reach, largest(plan, Cell.DUAL_RATIO, lane))
+    if progress.cautious and plan.searching:
+        progress.primal_step = min(progress.primal_step, LONGEST_CAUTIOUS_STEP / progress.step)
+
+
+@native
 def _remember(plan: Record, lane: int) -> None:
     progress = lane_at(plan.lanes, lane)
     mark = mark_at(plan.marks, lane * FILTER + progress.remembered % FILTER)
@@ -61,7 +75,6 @@ def _remember(plan: Record, lane: int) -> None:
 def _acceptable(plan: Record, lane: int, trial: int) -> bool:
     if not plan.searching:
         return True
-    T = doubles(plan.tune)
     progress = lane_at(plan.lanes, lane)
     infeasibility = total(plan, Cell.INFEASIBILITY, lane)
     merit = total(plan, Cell.OBJECTIVE, lane) - progress.barrier * total(
@@ -69,17 +82,16 @@ def _acceptable(plan: Record, lane: int, trial: int) -> bool:
     )
     if not np.isfinite(merit + infeasibility):
         return False
-    if infeasibility > T[20] * max(progress.infeasibility, T[21] * plan.nx):
+    if infeasibility > 10 * max(progress.infeasibility, plan.nx):
         return False
-    if progress.step < T[22]:  # so near a solution, rounding and curvature would mislead the test
+    if progress.step < NEAR:
         return True
-    if trial >= T[23]:
-        progress.failures += 1
+    if trial >= PATIENCE:
         progress.remembered = 0
         return True
     for index in range(min(progress.remembered, FILTER)):
         mark = mark_at(plan.marks, lane * FILTER + index)
-        closer = 1e-9 < mark.infeasibility and infeasibility < (1 - 1e-5) * mark.infeasibility
+        closer = mark.infeasibility > 1e-9 and infeasibility < (1 - 1e-5) * mark.infeasibility
         if not closer and merit >= mark.objective - progress.barrier * mark.logarithms:
             return False
     return True

@@ -16,19 +16,26 @@ from mpcloop.engine.driver.tables import (
     lane_at,
     node_at,
 )
-from mpcloop.engine.kernels.contract import Cell, Kernel
+from mpcloop.engine.kernels.contract import OF_VALUE, Cell, Kernel
 
 REACH_STEPS = 3  # enough for an action to show in most states, too few for growth to matter
+
+# How far inside its bounds an action starts, the barrier, and the closeness: see `Cell`.
+COLD, WARM, RESUMED = (0.2, 0.03, 0.1), (1e-3, 1e-5, 1e-3), (1e-9, 1e-9, 1e-7)
+
+
+@native
+def _beginning(plan: Record, lane: int) -> tuple[float, float, float]:
+    return (RESUMED if plan.resume else WARM) if lane_at(plan.lanes, lane).warm else COLD
 
 
 @native
 def start(plan: Record) -> None:
-    T = doubles(plan.tune)
     for lane in range(plan.width):
         warm = lane_at(plan.lanes, lane).warm
         put(plan, Cell.COLD, lane, 1.0 - warm)
         put(plan, Cell.PINNED, lane, 1.0 * plan.pinned)
-        put(plan, Cell.PUSH, lane, (1e-9 if plan.resume else T[1]) if warm else T[0])
+        put(plan, Cell.PUSH, lane, _beginning(plan, lane)[0])
         put(plan, Cell.CURVATURE, lane, 1.0)
         put(plan, Cell.PRIMAL_STEP, lane, 0.0)
         put(plan, Cell.DUAL_STEP, lane, 0.0)
@@ -45,8 +52,9 @@ def start(plan: Record) -> None:
         progress = lane_at(plan.lanes, lane)
         search.take_merit(plan, lane)
         progress.first_objective = progress.objective
-        progress.careful = progress.failures = progress.remembered = progress.degenerate = 0
-        progress.last_shift = progress.moved = progress.step = 0.0
+        progress.flat = progress.eager = progress.degenerate = False
+        progress.holds = progress.remembered = 0
+        progress.held = progress.last_shift = progress.moved = progress.step = 0.0
         if progress.status == RUNNING and not np.isfinite(progress.objective):
             progress.status = UNDEFINED
 
@@ -65,25 +73,21 @@ def _find_sizes(plan: Record) -> None:
     for lane in range(plan.width):
         for i in range(plan.nx):
             at = i * LANES + lane
-            size = max(abs(memory[root + at]), memory[plan.reach + at])
+            size = max(OF_VALUE * abs(memory[root + at]), memory[plan.reach + at])
             memory[plan.size + at] = size if 0 < size < np.inf else 1.0
 
 
 @native
 def _choose_barrier(plan: Record, lane: int) -> None:
-    T = doubles(plan.tune)
     progress, kink = lane_at(plan.lanes, lane), largest(plan, Cell.KINK, lane)
-    smooth = max(largest(plan, Cell.SLOPE, lane), T[2] * largest(plan, Cell.CURVE, lane))
+    smooth = max(largest(plan, Cell.SLOPE, lane), 1e-2 * largest(plan, Cell.CURVE, lane))
     scale = max(smooth, 1e-8 * kink) if smooth > 0 else kink
     progress.cost_scale = scale = scale if 0 < scale < np.inf else 1.0
     progress.force_scale = max(scale, kink)
-    excess = total(plan, Cell.EXCESS, lane) / kind_at(plan.kinds, 0).count
-    if not progress.warm:
-        barrier, closeness = T[3] * scale + T[4] * excess, T[5]
-    elif plan.resume:
-        barrier, closeness = 1e-9 * scale, 1e-7
-    else:
-        barrier, closeness = T[6] * scale, T[7]
+    _, share, closeness = _beginning(plan, lane)
+    barrier = share * scale
+    if not progress.warm:  # against a smaller barrier, hinges would be met one at a time
+        barrier += total(plan, Cell.EXCESS, lane) / kind_at(plan.kinds, 0).count
     put(plan, Cell.COST_SCALE, lane, scale)
     put(plan, Cell.BARRIER, lane, max(barrier, plan.smoothing))
     put(plan, Cell.CLOSENESS, lane, closeness)

@@ -18,7 +18,7 @@ def _record(whole: str, real: str = "") -> np.dtype:
 
 # `memory` and the tables are addresses. Other places are offsets into the memory, in doubles.
 PLAN = _record(
-    "memory kernels kinds nodes segments lanes marks periods buffers tune "
+    "memory kernels kinds nodes segments lanes marks periods buffers "
     "width segment_count nx actions np ntheta nconstants pairs searching result_size "
     "span size reach direction theta constants value_theta seed_theta dx v P carry_end stash "
     "rows pinned gradients resume",  # of the present call, like the next two
@@ -32,9 +32,12 @@ KIND = _record(
 # of the node itself, and of the node that it starts from after a step in time.
 NODE = _record("row at parent parent_y heir depth result source")
 SEGMENT = _record("first count parent terminal last_child", "probability")  # a run of only children
+# `eager`: derivatives are never kept. `flat`: the constraints' curvature is left out. `held`: a
+# barrier that is held fixed, or 0. `moved`: the distance since the derivatives were computed.
 LANE = _record(
-    "problem status iterations warm retried degenerate searching careful failures remembered",
-    "cost_scale force_scale first_objective objective logarithms infeasibility gap barrier "
+    "problem status iterations warm cautious retried degenerate "
+    "eager flat holds searching remembered",
+    "cost_scale force_scale first_objective objective logarithms infeasibility gap barrier held "
     "shift last_shift moved step primal_step dual_step bend",
 )
 BUFFER = _record("address stride")  # an array of the caller's; a stride of 0 shares it

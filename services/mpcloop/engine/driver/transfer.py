@@ -20,8 +20,8 @@ def part(plan: Record, number: int, lane: int) -> Any:
 @native
 def inputs_are_finite(plan: Record, lane: int) -> bool:
     poison = 0.0
-    sizes = (plan.nx, plan.rows * plan.np, plan.ntheta)
-    for number in range(tables.CONSTANTS):
+    sizes = (plan.nx, plan.rows * plan.np, plan.ntheta, plan.nconstants, plan.actions * plan.pinned)
+    for number in range(tables.WARM):
         values = part(plan, number, lane)
         for i in range(sizes[number]):
             poison = 1.0 if not abs(values[i]) < np.inf else poison
@@ -48,7 +48,7 @@ def load_parameters(plan: Record, lane: int) -> None:
 
 @native
 def load_iterate(plan: Record, lane: int) -> None:
-    """Start from the old solution, a step later, or else with every state equal to the present one."""
+    """Start from the old solution a step later, or else with the present state throughout."""
     memory, nx, warm = doubles(plan.memory), plan.nx, lane_at(plan.lanes, lane).warm
     state, old = part(plan, tables.STATES, lane), part(plan, tables.WARM, lane)
     for number in range(2):

@@ -35,7 +35,7 @@ class Adjoint:
             change = rows.J.value @ moved
             variables.append(rows.mu.column)
             direction.append(rows.sigma.column * change)
-            loose += discount * total(rows.loose.column * direction[-1] * change)
+            loose += discount * total(rows.doubt.column * direction[-1] * change)
 
         # At the root, x is a parameter too.
         parameters, count = join(self._local, shared.theta.column), self._local.numel()
@@ -73,11 +73,11 @@ class Adjoint:
     def strain(self) -> Assignments:
         """Active rows that cannot all follow that move make the solution non-differentiable."""
         node, leaks = self.node, []
-        moves = [ca.fabs(head(node.dz.column, node.nx + node.actions)) * node.over_size.column]
+        moves = [ca.fabs(node.defect.column) * head(node.over_size.column, node.ny)]
         for (rows, _), moved in zip(node.groups, (node.dz.column, node.dy.column), strict=True):
             strain = self._strains[rows].column
             size = node.row_sizes(rows, rows.h.column, rows.J.value)
-            leaks.append((1 - rows.loose.column) * ca.fabs(rows.J.value @ moved + strain) / size)
+            leaks.append((rows.doubt.column == 0) * ca.fabs(rows.J.value @ moved + strain) / size)
             moves.append(ca.fabs(strain) / size)
         return node.report(leak=largest(join(*leaks)), step=largest(join(*moves)))
 

@@ -65,7 +65,8 @@ class Algebra:
 
     def combination(self, start: Row, weights: Row, rows: Sequence[Row]) -> Row:
         """Return start + Σ_j weights[j] · rows[j]. Long sums are split, so that they overlap."""
-        parts = [list(start), *([0.0] * len(start) for _ in range(min(3, len(rows) // 6)))]
+        parts: list[Row] = [[0.0] * len(start) for _ in range(min(3, len(rows) // 6))]
+        parts.insert(0, list(start))
         for j, row in enumerate(rows):
             part, weight = parts[j % len(parts)], self.entry(weights, j)
             for piece in range(min(len(row), len(part))):

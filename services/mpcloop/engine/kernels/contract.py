@@ -83,3 +83,10 @@ FIRST_SUM, FIRST_MAXIMUM, CELLS = int(Cell.OBJECTIVE), int(Cell.SLOPE), len(Cell
 # A row's weight in the Newton system is at most its multiplier over this share of its size.
 # That bounds the rounding error of the recursion, and lets dependent rows be.
 GIVE = 1e-10
+
+# Gradients are flagged if rows more ambiguous than this, or the barrier alone, account for more
+# than the share `DOUBT` of an action's stiffness.
+AMBIGUOUS, DOUBT = 2e-4, 5e-4
+
+# A variable's size is at least this share of its value, which may be mostly offset, as in kelvin.
+OF_VALUE = 0.1

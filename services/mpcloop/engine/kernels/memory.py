@@ -155,7 +155,7 @@ class Memory:
         return field
 
     def vector(self, area: Area, size: int, single: bool = False) -> Field:
-        """A vector is one row, so that its entries lie side by side where rows are cut in pieces."""
+        """A vector is one row, so that its entries lie side by side in a row's pieces."""
         return self.like(area, ca.SX.sym("vector", 1, size), single=single)
 
     def packed(self, area: Area, size: int) -> Packed:

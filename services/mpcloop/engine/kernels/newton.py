@@ -170,8 +170,8 @@ class Newton:
         smoothing, binding = self.shared[Cell.BARRIER], []
         for rows, discount in node.groups:
             final[rows.mu] = moved(rows.mu.column, rows.dmu.column)
-            final[rows.loose] = rows.released()
-            binding.append((1 - rows.released()) * (1 - rows.of_kind(RowKind.BOUND)))
+            final[rows.doubt] = rows.doubts()
+            binding.append((final[rows.doubt] == 0) * (1 - rows.of_kind(RowKind.BOUND)))
             slacks = rows.slacks + join(rows.ds.column, rows.de.column)
             logs = logarithms(slacks, smoothing * node.live.value)
             value += discount * ca.dot(final[rows.mu], rows.h.column)

@@ -8,7 +8,7 @@ horizon. The node's Lagrangian is
 
 import casadi as ca
 
-from mpcloop.engine.kernels.contract import FIRST_MAXIMUM, Cell
+from mpcloop.engine.kernels.contract import FIRST_MAXIMUM, OF_VALUE, Cell
 from mpcloop.engine.kernels.memory import Area, Field
 from mpcloop.engine.kernels.rows import Assignments, Rows, head, join, only_if, ordered
 from mpcloop.engine.kernels.shared import Shared
@@ -91,7 +91,7 @@ class Node:
     def sizes(self, z: ca.SX) -> ca.SX:
         """Return the size of each entry of z, or of y. Auxiliary variables get none."""
         known = min(z.numel(), self.nx + self.actions)
-        size = ca.fmax(head(self.shared.size.column, known), ca.fabs(head(z, known)))
+        size = ca.fmax(head(self.shared.size.column, known), OF_VALUE * ca.fabs(head(z, known)))
         return join(size, ca.SX.zeros(z.numel() - known))
 
     def row_sizes(self, rows: Rows, h: ca.SX, jacobian: ca.SX) -> ca.SX:

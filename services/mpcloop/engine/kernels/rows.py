@@ -8,11 +8,12 @@ e ≥ 0 (multiplier ν), and μ + ν stays equal to its price. With s, e and ν 
 where δ is the small `GIVE`. An equality is the same with δ alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import casadi as ca
 
-from mpcloop.engine.kernels.contract import GIVE, Cell
+from mpcloop.engine.kernels.contract import AMBIGUOUS, DOUBT, GIVE, Cell
 from mpcloop.engine.kernels.memory import Area, Field
 from mpcloop.engine.kernels.shared import Shared
 from mpcloop.problem import RowKind
@@ -50,7 +51,7 @@ def largest(values: ca.SX) -> ca.SX:
     return _pairwise(ca.fmax, values)
 
 
-def _pairwise(operation: object, values: ca.SX) -> ca.SX:
+def _pairwise(operation: Callable, values: ca.SX) -> ca.SX:
     """Reduce as a tree, which the processor can overlap."""
     items = [item for item in ca.SX(values).nonzeros() if not item.is_zero()] or [ca.SX(0)]
     while len(items) > 1:
@@ -87,7 +88,7 @@ class Rows:
             return [shared.memory.vector(area, size) for _ in range(count)]
 
         self.mu, self.J = mu, shared.memory.like(area, self.jacobian)
-        self.h, self.dmu, self.sigma, self.over_mu, self.over_size, self.loose = vectors(
+        self.h, self.dmu, self.sigma, self.over_mu, self.over_size, self.doubt = vectors(
             self.count, 6
         )
         self.s, self.ds = vectors(self.unequal, 2)
@@ -191,11 +192,19 @@ class Rows:
         return -join(step.ds, step.de) / self.slacks, -self.price_steps(step.dmu) * over_prices
 
     def ambiguity(self, step: Step) -> ca.SX:
+        """For each row, the share by which it is neither active nor inactive."""
         primal, dual = self.ratios(step)
-        unsettled = self.of_kind(RowKind.EQUAL) * step.dmu * self.over_mu.column
-        return largest(ca.fabs(join(primal * dual, unsettled)))
+        pairs = ca.fabs(primal * dual).nonzeros()
+        unsettled = self.of_kind(RowKind.EQUAL) * ca.fabs(step.dmu) * self.over_mu.column
+        of_slack, of_excess = join(*pairs[: self.unequal]), join(*pairs[self.unequal :])
+        return self.padded(of_slack) + self.padded(of_excess) + unsettled
 
-    def released(self) -> ca.SX:
+    def doubts(self) -> ca.SX:
+        """How much each row's stiffness counts against the gradients: 0 if it is clearly active."""
+        ambiguity = self.ambiguity(Step(self.ds.column, self.de.column, self.dmu.column))
+        return self._released() + (ambiguity > AMBIGUOUS) * (1 + ambiguity / DOUBT)
+
+    def _released(self) -> ca.SX:
         """1 for rows that the last predictor step showed to be off their limit or kink."""
         vanishing = -self.dmu.column * self.over_mu.column > 0.5
         beyond = head(self.dmu.column, self.soft) * self.over_nu.column > 0.5

@@ -7,26 +7,43 @@ from mpcloop.engine.kernels.node import Node
 from mpcloop.engine.kernels.rows import Assignments, head, join, largest, total
 from mpcloop.problem import RowKind
 
-WIDEST_SPAN = 1e3  # times the action; wider bounds say "no limit" rather than give a scale
+WIDEST_SPAN = 1e3  # times the natural one; wider bounds say "no limit" rather than give a scale
+LEAST_SPAN = 1e-8
 
 
 def guess(node: Node) -> Assignments:
     """Move the action inside its bounds, and report how far it can range."""
-    shared, lower, upper = node.shared, node.given["lower"], node.given["upper"]
-    pin = join(ca.repmat(node.pinned, node.actions), ca.SX.zeros(node.nu - node.actions))
-    u = node.u.column
     if not node.nu:
         return {}
+    shared, lower, upper, u = node.shared, node.given["lower"], node.given["upper"], node.u.column
+    span = _span(node)
+    push = shared[Cell.PUSH] * span
     wanted = ca.if_else(shared[Cell.COLD], node.given["guess"], u)
-    own_size = ca.fmax(1, ca.fabs(ca.fmin(ca.fmax(node.given["guess"], lower), upper)))
-    span = ca.if_else(upper - lower < WIDEST_SPAN * own_size, upper - lower, ca.SX.inf())
-    span = ca.fmin(span, ca.if_else(upper - lower < ca.inf, WIDEST_SPAN, 1) * own_size)
-    push = shared[Cell.PUSH] * ca.fmax(span, 0)
     inside = ca.fmin(ca.fmax(wanted, lower + push), upper - push)
+    pin = join(ca.repmat(node.pinned, node.actions), ca.SX.zeros(node.nu - node.actions))
     assignments = {node.u: ca.if_else(pin, u, inside)}
     if node.actions:
         assignments[shared.span] = node.folded(shared.span.column, head(span, node.actions), True)
     return assignments
+
+
+def _span(node: Node) -> ca.SX:
+    """The width of the bounds. Without them, the move that would cost as much as the stage does."""
+    lower, upper, cost, u = (
+        node.given["lower"],
+        node.given["upper"],
+        node.given["cost"],
+        node.u.column,
+    )
+    start = ca.fmin(ca.fmax(node.given["guess"], lower), upper)
+    curvature = ca.densify(ca.diag(ca.hessian(cost, u)[0]))
+    natural = ca.substitute(ca.sqrt(ca.fabs(cost / curvature)), u, start)
+    usable = ca.logic_and(natural > 0, natural < ca.inf) * ca.DM(
+        [not c.is_zero() for c in curvature.nonzeros()]
+    )
+    free = ca.fmax(ca.if_else(usable, ca.fmax(natural, LEAST_SPAN), 1), ca.fabs(start))
+    bounded = ca.fmin(upper - lower, WIDEST_SPAN * ca.fmax(free, 1))
+    return ca.fmax(ca.if_else(upper - lower < ca.inf, bounded, free), 0)
 
 
 def survey(node: Node) -> Assignments:

@@ -1,0 +1,99 @@
+"""`mpcloop check`: a problem's sizes, its compile and solve times, and what is wrong with it."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+
+from mpcloop.cli.loading import load_problem
+from mpcloop.engine import Solution, Solver
+from mpcloop.problem import Fields, Schema
+from mpcloop.problem.diagnosis import diagnose
+
+TIMING_SECONDS = 0.1
+
+
+def _from_json(_: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except json.JSONDecodeError as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param=option) from None
+
+
+def _input(name: str, meaning: str) -> Callable:
+    help_text = f"{meaning}, as a JSON list or as an object by name.  [default: ones]"
+    return click.option(f"--{name}", metavar="JSON", callback=_from_json, help=help_text)
+
+
+@click.command()
+@click.argument("file")
+@_input("state", "The state to solve at")
+@_input("forecast", "The forecast")
+@_input("constants", "The constants")
+def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
+    """Compile the problem in FILE, time a solve, and say what is wrong with it.
+
+    It exits with 1 if the problem is faulty, or cannot be solved at the --state given.
+    """
+    model = load_problem(file).build()
+    schema, started = model.schema, time.perf_counter()
+    _print_sizes(schema)
+    solver = Solver(model)
+    _line("compile", f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
+
+    x = schema.states.vector(state, np.ones(schema.states.size))
+    rows = schema.forecast_rows(
+        np.ones((1, schema.forecasts.size)) if forecast is None else forecast
+    )
+    c = schema.constants.vector(constants, np.ones(schema.constants.size))
+
+    def solve(**options: Any) -> Solution:
+        return solver.solve(x, forecast=rows, constants=c, **options)
+
+    solution = solve()
+    _line("solve", f"{solution.status} in {solution.iterations} iterations, {_timed(solve)}")
+    if solution.ok:
+        _line("gradients", f"{_timed(lambda: solve(gradients=True))}, with the solve")
+        _line("action", json.dumps(schema.actions.named(solution.action.round(9))))
+    notes = diagnose(model, x, solution.action, rows[0], c)
+    if not solution.ok:
+        where = "" if state is not None else " This was at a state of ones; try a real --state."
+        notes.append(solution.status.advice + where)
+    for note in notes:
+        _line("warning", note)
+    if not solution.ok and state is not None:
+        raise SystemExit(1)
+
+
+def _print_sizes(schema: Schema) -> None:
+    step = f", dt {schema.dt:g}" if schema.dt else ""
+    _line("problem", f"{schema.name}: horizon {schema.horizon}{step}, discount {schema.discount:g}")
+    groups: dict[str, Fields] = {
+        "states": schema.states,
+        "actions": schema.actions,
+        "forecasts": schema.forecasts,
+        "constants": schema.constants,
+        "θ": schema.theta,
+    }
+    for label, fields in groups.items():
+        if fields.size:
+            _line(label, f"{fields.size} ({', '.join(fields)})")
+    hard = sum(limit.hard for limit in schema.limits)
+    _line("limits", f"{hard} hard and {len(schema.limits) - hard} soft rows")
+
+
+def _timed(call: Callable[[], object]) -> str:
+    times: list[float] = []
+    end = time.perf_counter() + TIMING_SECONDS
+    while (start := time.perf_counter()) < end or not times:
+        call()
+        times.append(time.perf_counter() - start)
+    return f"{statistics.median(times) * 1e6:,.0f} µs"
+
+
+def _line(label: str, text: str) -> None:
+    click.echo(f"{label:<11}{text}")
