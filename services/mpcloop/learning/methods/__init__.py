@@ -11,7 +11,11 @@ METHODS = {
     "twin": ("twin", "TwinTuning"),
     "fit": ("fit", "OneStepFit"),
     "fit-multistep": ("fit", "MultiStepFit"),
+    "q-learning": ("q_learning", "QLearning"),
+    "policy-gradient": ("policy_gradient", "PolicyGradient"),
+    "bayesian": ("bayesian", "BayesianSearch"),
 }
+EXTRAS = {"policy-gradient": "torch", "bayesian": "bayesian"}
 
 
 def find_method(method: str | type[Method]) -> type[Method]:
@@ -20,4 +24,10 @@ def find_method(method: str | type[Method]) -> type[Method]:
     if method not in METHODS:
         raise InputError("method", f"expected one of {', '.join(METHODS)}, got {method!r}")
     module, name = METHODS[method]
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), name)
+    except ModuleNotFoundError as error:
+        if method not in EXTRAS:
+            raise
+        advice = f"pip install 'mpcloop[{EXTRAS[method]}]'"
+        raise InputError("method", f"{method} needs {error.name}: {advice}") from None

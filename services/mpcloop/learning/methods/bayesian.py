@@ -1,0 +1,126 @@
+"""Bayesian optimisation of the cost that the plant really paid, over a few parameters.
+
+Each round puts one θ on trial, chosen by expected improvement. When a θ that has been tried looks
+the best, it is proposed for good. Measurements are read from the log afresh each round, so those
+of a plant that has since changed drop out.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from bayes_opt import BayesianOptimization
+from bayes_opt.acquisition import ExpectedImprovement
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+from mpcloop.learning.equations import Equations
+from mpcloop.learning.methods.box import Box
+from mpcloop.learning.methods.method import Lesson, Method, Proposal
+from mpcloop.learning.transitions import Transitions
+from mpcloop.learning.twin import Twin
+from mpcloop.problem import Array
+
+SHORTEST = 16  # steps, to measure a θ by where episodes do not end
+
+
+@dataclass(frozen=True)
+class Measurement:
+    version: int
+    cost: float
+
+
+class BayesianSearch(Method):
+    def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
+        super().__init__(equations, rng)
+        self._box: Box | None = None
+        self._trial: Array | None = None  # the point last put on trial
+        self._failed: list[Array] = []  # trials that were refused, or stopped before they counted
+        self._offered: set[tuple[float, ...]] = set()
+
+    def propose(self, lesson: Lesson) -> Proposal | None:
+        twin = Twin(self.equations, lesson.data, lesson.fitted)
+        measured = measure(twin, lesson.everything)
+        if not measured or lesson.trial not in {None, *(m.version for m in measured)}:
+            return None
+        box = self._box = self._box or Box.around(
+            twin, lesson.theta + twin.fit.theta - lesson.fitted
+        )
+        fitted = twin.fit.theta
+        if not box.size:
+            return Proposal(box.theta(np.zeros(0), fitted), fitted)
+        points, costs = self._observations(box, lesson, measured, fitted)
+        if self._trial is None and not self._offered:
+            return self._try(box, np.full(box.size, 0.5), fitted)
+
+        surrogate = self._surrogate(points, costs)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            suggestion = surrogate.space.params_to_array(surrogate.suggest()).astype(float)
+            tried = [surrogate.space.array_to_params(point) for point in points]
+            best = points[np.asarray(surrogate.predict(tried, fit_gp=False)).argmax()]
+        if len(points) > box.size and tuple(best) not in self._offered:
+            self._offered.add(tuple(best))
+            self._trial = None
+            return Proposal(box.theta(best, fitted), fitted, {"measurements": len(points)})
+        return self._try(box, suggestion, fitted)
+
+    def _try(self, box: Box, point: Array, fitted: Array) -> Proposal:
+        self._trial = point
+        return Proposal(box.theta(point, fitted), fitted, trial=True)
+
+    def _observations(
+        self, box: Box, lesson: Lesson, measured: list[Measurement], fitted: Array
+    ) -> tuple[Array, Array]:
+        """Return points of the box and their costs. A trial that failed counts as the worst."""
+        where = {version: box.point(theta, fitted) for version, theta in lesson.thetas.items()}
+        known = [(p, m.cost) for m in measured if (p := where.get(m.version)) is not None]
+        if self._trial is not None and not any(
+            np.allclose(p, self._trial, atol=0.01) for p, _ in known
+        ):
+            self._failed = [*self._failed[-50:], self._trial]
+        known += [(point, max(m.cost for m in measured)) for point in self._failed]
+        points = np.reshape([point for point, _ in known], (-1, box.size)).round(6)
+        points, which = np.unique(points, axis=0, return_inverse=True)
+        return points, np.bincount(which, [cost for _, cost in known]) / np.bincount(which)
+
+    def _surrogate(self, points: Array, costs: Array) -> BayesianOptimization:
+        size = points.shape[1]
+        surrogate = BayesianOptimization(
+            None,
+            {f"x{i}": (0.0, 1.0) for i in range(size)},
+            acquisition_function=ExpectedImprovement(xi=0.0),
+            random_state=int(self.rng.integers(2**31)),
+            verbose=0,
+        )
+        smooth = ConstantKernel(1, (0.3, 3)) * Matern(np.full(size, 0.3), (0.1, 2), nu=2.5)
+        surrogate.set_gp_params(
+            kernel=smooth + WhiteKernel(0.05, (1e-3, 0.5)), n_restarts_optimizer=0
+        )
+        # A broken limit can cost a thousand times what is at stake near the optimum.
+        excess = costs - costs.min()
+        scores = -np.log(excess + (np.quantile(excess, 0.25) or excess.max() or 1.0))
+        for point, score in zip(points, scores, strict=True):
+            surrogate.register(point, score)
+        return surrogate
+
+
+def measure(twin: Twin, data: Transitions) -> list[Measurement]:
+    """Return the cost of each stretch of an episode that ran under one version.
+
+    It is the mean cost a step. Where episodes reach an end, a short one is worth more than its mean
+    shows, so it is the discounted sum, and only whole episodes count.
+    """
+    costs = np.where(np.isnan(data.cost), twin.costs(data), data.cost)
+    breaks = (data.episode[1:] != data.episode[:-1]) | (data.version[1:] != data.version[:-1])
+    found = []
+    for rows in np.split(np.arange(len(data)), np.flatnonzero(breaks) + 1):
+        version, begins = int(data.version[rows[0]]), data.step[rows[0]] == 0
+        whole = begins and data.last[rows[-1]]
+        if data.terminal.any():
+            if whole:
+                weights = twin.equations.schema.discount ** data.step[rows]
+                found.append(Measurement(version, float(weights @ costs[rows])))
+        elif whole or len(rows) >= SHORTEST:
+            inherited = 0 if begins else len(rows) // 10  # steps that the θ before is to blame for
+            found.append(Measurement(version, float(costs[rows[inherited:]].mean())))
+    return found

@@ -1,0 +1,71 @@
+"""A torch network for the cost-to-go of the current policy, up to a constant.
+
+Its last layer is solved exactly, by least-squares temporal differences, so it is never stale and a
+discount near 1 does not slow it. The layers below follow the gradient of the same error.
+"""
+
+import numpy as np
+import torch
+
+from mpcloop.learning.equations import previous_or_same
+from mpcloop.learning.methods.replay import Result, cleared
+from mpcloop.learning.transitions import Transitions
+from mpcloop.problem import Array, Schema
+
+WIDTH = 48
+RATE = 0.01
+RIDGE = 1e-5
+
+
+class Critic:
+    def __init__(self, schema: Schema, data: Transitions, rng: np.random.Generator) -> None:
+        self._schema = schema
+        size = self._inputs(data).shape[1]
+        self._weights, self._biases = (
+            torch.tensor(values, requires_grad=True)
+            for values in (rng.normal(0, size**-0.5, (size, WIDTH)), rng.normal(0, 1, WIDTH))
+        )
+        self._optimizer = torch.optim.Adam([self._weights, self._biases], lr=RATE)
+        self._output = torch.zeros(WIDTH + size, dtype=torch.float64)
+        self._mean, self._scale, self._level = np.zeros(size), np.ones(size), 0.0
+
+    def __call__(self, data: Transitions) -> Array:
+        with torch.no_grad():
+            return (self._features(data) @ self._output).numpy() + self._level
+
+    def learn(self, data: Transitions, result: Result) -> None:
+        """Fit the values to these situations and to what the policy made of them."""
+        inputs = self._inputs(data)
+        self._mean, self._scale = inputs.mean(axis=0), inputs.std(axis=0)
+        self._scale[self._scale <= 1e-9 * np.abs(self._mean)] = np.inf
+        now = self._features(data)
+        features, discount = now.detach().numpy(), result.discount[:, None]
+        fall = features - discount * self._features(result.after.data).detach().numpy()
+        centred = features - features.mean(axis=0)
+        table = cleared(np.c_[fall, result.cost], result.nuisance)
+        system = centred.T @ table / len(table)
+        output = np.linalg.solve(system[:, :-1] + RIDGE * np.eye(len(system)), system[:, -1])
+        self._output = torch.from_numpy(output)
+        self._level = np.mean(result.cost - fall @ output) / (np.mean(1 - discount) or np.inf)
+
+        errors = torch.from_numpy(table[:, -1] - table[:, :-1] @ output)
+        self._optimizer.zero_grad()
+        (-errors @ (now @ self._output) / (errors @ errors + 1e-300)).backward()
+        self._optimizer.step()
+
+    def _features(self, data: Transitions) -> torch.Tensor:
+        inputs = torch.from_numpy((self._inputs(data) - self._mean) / self._scale)
+        return torch.cat([torch.tanh(inputs @ self._weights + self._biases), inputs], dim=1)
+
+    def _inputs(self, data: Transitions) -> Array:
+        """Angles have no seam here, and a forecast is its first row and three means."""
+        angles = data.state[:, self._schema.periodic]
+        parts = [data.state[:, ~self._schema.periodic], np.cos(angles), np.sin(angles)]
+        parts += [data.constants, data.present]
+        rows = np.arange(self._schema.horizon + 1).clip(max=data.forecast.shape[1] - 1)
+        parts += [
+            data.forecast[:, some].mean(axis=1) for some in np.array_split(rows, min(3, len(rows)))
+        ]
+        if self._schema.uses_previous_action:
+            parts.append(previous_or_same(data.previous_action, data.action))
+        return np.hstack(parts)

@@ -1,0 +1,110 @@
+"""What the temporal-difference methods share: a round of steps on the replay buffer."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from mpcloop.learning.equations import Equations
+from mpcloop.learning.methods.method import Lesson, Method, Proposal
+from mpcloop.learning.methods.replay import Batch, Replay
+from mpcloop.learning.space import entries, limit_noise, longest_steps, tiers
+from mpcloop.learning.transitions import Indices
+from mpcloop.learning.twin import Twin
+from mpcloop.problem import Array, Role, Schema
+
+BATCH = 256  # situations
+MOST_TUNED = 300  # entries of θ, unless the first tier alone has more
+CUTS = 12
+
+
+class Stepping(Method):
+    """Fit the model, then take `steps` steps in θ and propose the mean of the later half."""
+
+    steps: int
+    discount: float | None = None  # the learner's own, if it is not the MPC's
+
+    def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
+        super().__init__(equations, rng)
+        self._last: Proposal | None = None
+
+    @abstractmethod
+    def step(self, replay: Replay, batch: Batch, theta: Array) -> Array:
+        """Return the next θ."""
+
+    def propose(self, lesson: Lesson) -> Proposal:
+        twin = Twin(self.equations, lesson.data, lesson.fitted)
+        replay = Replay(twin, self.rng, self.discount or self.schema.discount)
+        # The way to a better θ may lead through ones that the gate turns down.
+        old = self._last if self._last and lesson.refused else lesson
+        thetas = [self.schema.project_theta(old.theta + twin.fit.theta - old.fitted)]
+        for _ in range(self.steps if tiers(self.schema) else 0):
+            thetas.append(self.step(replay, replay.sample(BATCH, thetas[-1]), thetas[-1]))
+        theta = self.schema.project_theta(np.mean(thetas[len(thetas) // 2 :], axis=0))
+        self._last = Proposal(theta, twin.fit.theta)
+        return self._last
+
+
+def tunable(schema: Schema) -> Indices:
+    """Return the entries of θ to step in. A Hessian's are there on both sides of its diagonal."""
+    chosen = np.zeros(schema.theta.size, bool)
+    for tier in tiers(schema):
+        if chosen.any() and chosen.sum() + len(tier) > MOST_TUNED:
+            break
+        chosen[tier] = True
+    if (chosen & ~schema.in_dynamics).any():  # the fit is far less noisy, so it keeps the model
+        chosen &= ~schema.in_dynamics
+    for name, place in schema.theta.slices.items():
+        if schema.learnables[name].role.semidefinite:
+            chosen[place] |= chosen[place].reshape(schema.theta.shapes[name]).T.ravel()
+    return np.flatnonzero(chosen)
+
+
+def reach(twin: Twin, batch: Batch, action: Array) -> Array:
+    """Return a θ-sized vector of how far each entry may sensibly be from its initial value."""
+    longest = longest_steps(twin, replace(batch.data, action=action))
+    schema = twin.equations.schema
+    for place in schema.theta.slices.values():  # a zero may grow as large as its neighbours
+        longest[place] = np.minimum(
+            longest[place], np.abs(schema.theta_initial[place]).max() or np.inf
+        )
+    backoffs = entries(schema, Role.BACKOFF)
+    longest[backoffs] = np.maximum(limit_noise(twin)[backoffs], 1e-9)
+    return longest
+
+
+def valid_minimum(
+    schema: Schema, theta: Array, chosen: Indices, scale: Array, hessian: Array, slope: Array
+) -> Array:
+    """Minimise ½xᵀ·hessian·x + slopeᵀx over the valid θ + scale·x, by cutting planes.
+
+    Projecting the free minimum would not do: each time it would add curvature to a cost, with
+    nothing to make up for it.
+    """
+    # With y = Lᵀx + L⁻¹·slope, this is the point nearest to 0 that satisfies the cuts.
+    inverse = solve_triangular(np.linalg.cholesky(hessian), np.eye(len(chosen)), lower=True)
+    moves = np.zeros((len(theta), len(chosen)))
+    moves[chosen] = scale[:, None] * inverse.T
+    point = free = theta - moves @ inverse @ slope
+    cuts = []
+    for _ in range(CUTS):
+        valid = schema.project_theta(point)
+        miss = valid - point
+        if np.linalg.norm(miss[chosen] / scale) <= 1e-3:
+            break
+        for place in schema.theta.slices.values():
+            normal = miss[place] @ moves[place]
+            if np.abs(miss[place]).max() > 1e-9 * np.abs(point[place]).max() and normal.any():
+                bound = miss[place] @ (valid - free)[place]
+                cuts.append(np.r_[normal, bound] / np.linalg.norm(normal))
+        point = free + moves @ _least_distance(np.reshape(cuts, (-1, len(chosen) + 1)).T)
+    return schema.project_theta(point)
+
+
+def _least_distance(cuts: Array) -> Array:
+    """Return the shortest y with normalᵀy ≥ bound for each column (normal, bound), after Lawson."""
+    target = np.eye(len(cuts))[-1]
+    residual = cuts @ nnls(cuts, target)[0] - target if cuts.size else -target
+    return residual[:-1] / max(-residual[-1], 1e-12)
