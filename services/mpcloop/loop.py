@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from mpcloop.learner import Learner
+from mpcloop.learner.supervision import learned
 from mpcloop.learning import Equations, Method
 from mpcloop.problem import Array, Problem
 from mpcloop.solver import Service
@@ -67,8 +68,7 @@ class Loop:
     @property
     def theta(self) -> Array:
         """The default group's newest θ in force, on probation or not: flat, as declared."""
-        head = self._learner("default").group.head()
-        return (head.candidate or head.stable).theta.copy()
+        return learned(self._learner("default").group.head()).theta.copy()
 
     def close(self) -> None:
         self._service.close()

@@ -193,7 +193,8 @@ def test_steps_and_theta_are_kept_by_name_after_an_edit(tmp_path):
     level, inflow = edited.state("level"), edited.action("inflow", bounds=(0, 2))
     gain, keep = edited.learnable("gain", 2.0), edited.learnable("keep", 0.5)
     edited.step(level=keep * level + gain * inflow)
-    edited.cost(error=(level - 2.2) ** 2)
+    edited.cost(pump=inflow)
+    edited.prefer("enough", level >= 2.1, penalty=20)
     with Loop(edited, "fit", store=store) as loop:
         assert loop.theta.tolist() == [2.0, 0.8]
         loop.learn()

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -69,7 +70,8 @@ def strict_tank():
 
 
 def test_no_saving_buys_more_breaches_of_a_hard_limit():
-    verdict = judge(np.array([0.1]), np.array([0.3]), problem=strict_tank())
+    data = replace(logged(Tank(0), 1000), cost=np.full(1000, np.nan))
+    verdict = judge(np.array([0.1]), np.array([0.3]), data, strict_tank())
     assert verdict.evidence["twin_gain"] > verdict.evidence["margin"]
     assert not verdict.passed and "hard limits more often" in verdict.reason
 

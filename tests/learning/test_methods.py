@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from mpcloop import InputError, Loop, Problem
+from mpcloop.cli import learner
 from mpcloop.examples import linear
+from mpcloop.learning import METHODS
 from tests.learning.plants import BEST_BACKOFF, Driver, Tank, tank, tank_theta, true_cost
 
 
@@ -66,3 +68,7 @@ def test_many_parameters_are_tuned_by_gradients():
 def test_an_unknown_method_is_refused_with_the_known_ones():
     with pytest.raises(InputError, match="method: expected one of twin, fit"):
         Loop(tank(), method="magic")
+
+
+def test_the_command_line_offers_every_method():
+    assert tuple(METHODS) == learner.METHODS

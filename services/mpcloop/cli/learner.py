@@ -8,8 +8,11 @@ import click
 
 from mpcloop.cli import options
 
+# `mpcloop up` checks the name in the solver's process, which does not load `mpcloop.learning`.
+METHODS = ("twin", "fit", "fit-multistep", "q-learning", "policy-gradient", "bayesian")
+
 flags = options.together(
-    options.option("--method", default="twin", help="How to learn; see docs/learning.md."),
+    options.option("--method", type=click.Choice(METHODS), default="twin", help="How to learn."),
     options.option(
         "--approve",
         type=click.Choice(["auto", "manual"]),

@@ -12,6 +12,7 @@ from mpcloop.learner.supervision import (
     FEWEST_TRIED,
     TRIAL,
     Standing,
+    learned,
     on_trial,
     share_for,
     supervise,
@@ -68,11 +69,13 @@ class Learner:
         started, self._reviewed_at = time.perf_counter(), self._stored()
         if propose:
             self._proposed_at = self._reviewed_at
+        revision = self.group.head().revision
         # Matrices here are small: BLAS's threads would only spin, on the solver's cores.
         with self._blas.limit(limits=1), np.errstate(all="ignore"):
             message = self._round(propose)
         self._rounds += 1
-        logger.info("%s/%s: %s", self.group.schema.name, self.group.name, message)
+        if propose or self.group.head().revision != revision:
+            logger.info("%s/%s: %s", self.group.schema.name, self.group.name, message)
         self.report(message, round_seconds=time.perf_counter() - started)
         return message
 
@@ -98,14 +101,13 @@ class Learner:
         if len(data) < FEWEST:
             return f"waiting for data: {len(data)} of {FEWEST} transitions"
         standing = supervise(self.group, head, self._equations, data, self._rng)
-        return (
-            self._improve(standing, data, steps) if propose and standing.open else standing.reason
-        )
+        if propose and standing.open:
+            return self._improve(standing, data, steps)
+        return standing.reason
 
     def _improve(self, standing: Standing, data: Transitions, steps: Steps) -> str:
         head = standing.head
-        trial = head.candidate if on_trial(head) else None
-        current = head.stable if trial else head.candidate or head.stable
+        trial, current = head.candidate if on_trial(head) else None, learned(head)
         data = since_last_change(self._equations, without_stuck_sensors(data), current.fitted)
         if len(data) < FEWEST:
             return f"waiting for data: {len(data)} of {FEWEST} transitions can be used"
@@ -125,12 +127,12 @@ class Learner:
     ) -> str:
         head = standing.head
         evidence = {"method": self._name, **proposal.evidence, **verdict.evidence}
-        if on_trial(head) and (self._manual or not verdict.passed):
+        if on_trial(head):
             head = self.group.rollback(reason="the trial is over", head=head)
         if not verdict.passed:
             self.group.reject(verdict.reason, evidence)
             return f"refused: {verdict.reason}"
-        if head.candidate and not on_trial(head):
+        if head.candidate:
             head = self.group.promote(head, standing.reason, standing.evidence)
         reason, share = TRIAL * proposal.trial + verdict.reason, share_for(head.latest + 1, steps)
         head = self.group.publish(

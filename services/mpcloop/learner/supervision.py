@@ -45,8 +45,8 @@ def supervise(
     finding = review(twin, tried, head.stable.theta, candidate.theta, rng)
     reason, evidence = f"{name} is {finding.reason}", finding.evidence
     if finding.worse:
-        head = group.rollback(reason=reason, evidence=evidence, head=head)
-        return Standing(head, False, f"rolled back: {reason}")
+        after = group.rollback(reason=reason, evidence=evidence, head=head)
+        return Standing(after, on_trial(head), f"rolled back: {reason}")
     if len(tried) >= PROBATION and not on_trial(head):
         return Standing(group.promote(head, reason, evidence), True, reason)
     # A fleet soon has the evidence. A lone plant should not have to wait for it to do better still.
@@ -55,6 +55,11 @@ def supervise(
 
 def on_trial(head: Head) -> bool:
     return head.candidate is not None and head.candidate.reason.startswith(TRIAL)
+
+
+def learned(head: Head) -> Version:
+    """Return the newest version in force that is more than an experiment."""
+    return head.stable if on_trial(head) else head.candidate or head.stable
 
 
 def share_for(number: int, steps: Steps) -> float:

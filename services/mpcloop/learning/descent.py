@@ -21,13 +21,13 @@ LENGTHS = np.r_[0, 0.5 ** np.arange(7)]  # of a step, in ordinary moves of the a
 DAMPING = 0.01
 
 
-def descend(search: Search, theta: Array, chosen: Indices, solves: float) -> Array:
+def descend(search: Search, theta: Array, chosen: Indices, longest: Array, solves: float) -> Array:
     """Return θ after a few steps in its `chosen` entries, each as long as scores best."""
     share = solves / ITERATIONS
     for _ in range(ITERATIONS):
         gradients, metric = gradient(search.simulator, theta, chosen, search.scenarios(share / 4))
         moves = np.zeros((len(LENGTHS), len(theta)))
-        moves[:, chosen] = np.outer(LENGTHS, _direction(gradients, metric))
+        moves[:, chosen] = np.outer(LENGTHS, _direction(gradients, metric, longest[chosen]))
         thetas = search.simulator.schema.project_theta(theta + moves)
         theta = thetas[search.scores(thetas, search.scenarios(share / 2 / len(thetas))).argmin()]
     return theta
@@ -76,10 +76,11 @@ def _linearize(twin: Twin, step: Step, action_scale: Array) -> tuple[Array, Arra
     return moves / (2 * nudges[:, None]), (costs[:, 0] - costs[:, 1]) / (2 * nudges)
 
 
-def _direction(gradients: Array, metric: Array) -> Array:
+def _direction(gradients: Array, metric: Array, longest: Array) -> Array:
     """Return the natural descent direction, of unit length in the metric."""
     scale = np.sqrt(metric.diagonal())
-    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-9 * scale.max())
+    scale = np.maximum(scale, 1 / longest) * (scale > 0)
+    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
     scaled = np.nan_to_num(gradients * inverse, posinf=0, neginf=0)
     sizes = np.linalg.norm(scaled, axis=1) + 1e-300
     # A scenario that passes close to a switch of the policy must not drown the others.

@@ -2,7 +2,7 @@
 
     w_t = Σ_l memory_l · w_{t−l} + e_t
 
-Each e_t is drawn from the logged ones. Where there are forecasts, it comes from steps whose
+The law of e_t is that of the logged ones. Where there are forecasts, it is that of the steps whose
 forecast looked alike, which keeps what goes with the weather or the time of day.
 """
 

@@ -1,6 +1,6 @@
 """Fit the entries of θ that the dynamics depend on, by robust weighted least squares.
 
-    min  Σ_t Σ_i huber(e_ti / σ_i) + Σ_j ((θ_j − prior_j) / width_j)²
+    min  Σ_t Σ_i loss(e_ti / σ_i) + Σ_j ((θ_j − prior_j) / width_j)²
 
 e_t is the error in the next state, predicted from the last measured state or from up to `steps`
 before it. With `whiten`, e is what remains after each state's error is predicted from its own past.
@@ -13,11 +13,13 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from mpcloop.learning.equations import Equations
+from mpcloop.learning.loss import Loss
 from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array, Role
 
 LAGS = 4
 PASSES = 3  # each renews the weights σ and the noise model
+BORROWED = 100
 MOST_ENTRIES = 4_000_000  # in the Jacobian: beyond that, only the newest transitions are used
 
 
@@ -27,6 +29,7 @@ class Fit:
     covariance: Array  # of the entries `equations.free`
     mean_jacobian: Array  # (nx, free) of the prediction, over the data
     memory: Array  # (LAGS, nx) each error's weights on its own past; zero unless whitened
+    count: int  # of the transitions used
 
 
 def fit_model(
@@ -34,44 +37,50 @@ def fit_model(
     data: Transitions,
     start: Array | None = None,
     *,
-    prior: Array | None = None,
+    earlier: Fit | None = None,
     steps: int = 1,
     whiten: bool = False,
 ) -> Fit:
-    """Search from `start`. What the data leave open stays near `prior`, or the initial θ."""
+    """Search from `start`. What the data leave open stays near the initial θ.
+
+    An `earlier` fit takes its place, and counts for at most `BORROWED` transitions.
+    """
     schema, free = equations.schema, equations.free
     data = data.latest(MOST_ENTRIES // (schema.states.size * max(1, len(free))))
     theta = schema.theta_initial.copy()
-    centre = (theta if prior is None else prior)[free].copy()
+    centre = (earlier.theta if earlier else theta)[free].copy()
     bounds = schema.theta_lower[free], schema.theta_upper[free]
     theta[free] = np.clip(centre if start is None else start[free], *bounds)
     memory, floor = np.zeros((LAGS, schema.states.size)), noise_floor(equations, data, 1e-4)
     errors, jacobian = prediction_errors(equations, data, theta, steps)
     width = _prior_width(equations, data, jacobian)
-    information = np.zeros((0, 0))
+    scales, information = np.outer(width, width), np.zeros((0, 0))
+    prior = np.eye(len(free))
+    if earlier:
+        prior += min(1, BORROWED / earlier.count) * np.linalg.inv(earlier.covariance / scales)
+    root = np.linalg.cholesky(prior).T / width
     for finished in range(PASSES):
         if whiten and (finished or not len(free)):
             memory = fit_memory(errors, data)
-        sigma = np.maximum(rms(innovations(errors, data, memory)), floor)
+        white = innovations(errors, data, memory)
+        sigma = np.maximum(rms(white), floor)
         if not len(free):
             break
-        objective = _Objective(equations, data, steps, memory, sigma, centre, width)
+        objective = _Objective(equations, data, steps, memory, sigma, centre, root)
         result = least_squares(
             objective.residuals,
             theta[free],
             objective.jacobian,
             bounds,
             x_scale="jac",
-            loss="huber",
-            f_scale=4.0,
+            loss=Loss(white / sigma, len(free), sharpen=whiten and finished == PASSES - 1),
             ftol=1e-6,
             max_nfev=30,
         )
         theta[free], information = result.x, result.jac.T @ result.jac
         errors, jacobian = prediction_errors(equations, data, theta, steps)
-    scales = np.outer(width, width)
     covariance = np.linalg.inv(information * scales + 1e-9 * np.eye(len(free))) * scales
-    return Fit(theta, covariance, jacobian.mean(axis=0), memory)
+    return Fit(theta, covariance, jacobian.mean(axis=0), memory, len(data))
 
 
 def prediction_errors(
@@ -162,16 +171,16 @@ class _Objective:
     memory: Array
     sigma: Array
     centre: Array
-    width: Array
+    root: Array  # of the prior's inverse covariance
 
     def residuals(self, values: Array) -> Array:
         theta = self.equations.schema.theta_initial.copy()
         theta[self.equations.free] = values
         errors, self._slopes = prediction_errors(self.equations, self.data, theta, self.steps)
         white = innovations(errors, self.data, self.memory) / self.sigma
-        return np.r_[white.ravel(), (values - self.centre) / self.width]
+        return np.r_[white.ravel(), self.root @ (values - self.centre)]
 
     def jacobian(self, values: Array) -> Array:
         """SciPy asks for it only where it has just asked for the residuals."""
         white = innovations(self._slopes, self.data, self.memory) / self.sigma[:, None]
-        return np.vstack([-white.reshape(-1, len(values)), np.diag(1 / self.width)])
+        return np.vstack([-white.reshape(-1, len(values)), self.root])

@@ -63,7 +63,7 @@ class Gate:
             reason = f"fails to solve {failed} of {len(states)} held-out states, against {before}"
             return Verdict(False, reason + caveat, theta, evidence)
 
-        later = Twin(equations, held_out, twin.fit.theta, prior=twin.fit.theta)
+        later = Twin(equations, held_out, twin.fit.theta, earlier=twin.fit)
         evidence |= self._compare(Simulator(later), current, theta)
         passed, reason = _decide(evidence, proposal.trial)
         return Verdict(passed, reason + caveat, theta, evidence)

@@ -72,7 +72,8 @@ def _extra_cost(
     place = position_in_run(np.r_[False, tried.remaining[:-1] > 0])
     first = np.flatnonzero(place % LONGEST_REPLAY == 0)
     scenarios = replay(simulator.twin, rng, tried, first, LONGEST_REPLAY)
-    costs, luck, stored = np.zeros((len(tried), 2)), np.zeros((len(tried), 2)), 0.0
+    costs, luck = np.zeros((2, len(tried), 2))
+    stored = np.zeros((len(first), 2))
     for t, step in enumerate(simulator.steps(thetas, scenarios)):
         # What is put in store counts at once, or buying early would look like a loss.
         before, stored = stored, simulator.left_in_store(step).reshape(-1, 2)

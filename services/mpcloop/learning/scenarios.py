@@ -9,6 +9,7 @@ from mpcloop.learning.transitions import Indices, Transitions
 from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array
 
+HORIZONS = 6  # in a scenario, so that what is left in store at its end counts for little
 BLOCKS = 40  # of neighbouring rows, which the bootstrap keeps together
 
 
@@ -37,10 +38,10 @@ class Scenarios:
 def usual_length(twin: Twin) -> int:
     """Return enough steps for a decision to play out, but no more than count or were logged."""
     schema, data = twin.equations.schema, twin.data
-    length = float(np.clip(2 * schema.horizon, 40, 200))
+    length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
     if schema.discount < 1:
         length = min(length, max(2 / (1 - schema.discount), 5))
-    if schema.forecasts.size or data.last.any():
+    if _follows_forecasts(data) or data.last.any():
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)
 
@@ -51,32 +52,27 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
     With `groups`, the futures come in so many equal groups. Each has one draw of the model and one
     bootstrap of the data, so groups differ as twins from other data of the same plant would.
     """
-    data, length = twin.data, usual_length(twin)
-    kinds = groups or count
-    group = np.arange(count) * kinds // count
+    data, noise, length = twin.data, twin.disturbances, usual_length(twin)
+    group = np.arange(count) * (groups or count) // count
     weights = None
-    # Forecasts cannot be replayed past the end of the log.
-    ahead = min(length - 1, np.median(data.remaining)) if data.present.size else 0
-    starts = np.flatnonzero(data.remaining >= ahead)
     if groups:
         block = np.arange(len(data)) * BLOCKS // len(data)
         weights = rng.exponential(size=(groups, BLOCKS))[:, block][group]
-        odds = weights[:, starts].cumsum(axis=1)
-        first = starts[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
+    rows = _along(data, _starts(rng, data, length, count, weights), length)
+    probes, odds = noise.probe(rng, rows, weights)
+    if _follows_forecasts(data):
+        # Sun, wind and demand go with the forecast in ways that no draw would keep.
+        shocks, disturbance = noise.innovations[rows, None], noise.errors[rows]
     else:
-        first = starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
-    rows = _along(data, first, length)
-    probes, odds = twin.disturbances.probe(rng, rows, weights)
-    drawn = (odds.cumsum(axis=-1)[..., :-1] < rng.random((*rows.shape, 1))).sum(axis=-1)
-    shocks = np.take_along_axis(probes, drawn[..., None, None], axis=2)
+        drawn = (odds.cumsum(axis=-1)[..., :-1] < rng.random((*rows.shape, 1))).sum(axis=-1)
+        shocks = np.take_along_axis(probes, drawn[..., None, None], axis=2)
+        disturbance = noise.colour(shocks[:, :, 0], rows[0])
 
     variances, axes = np.linalg.eigh(twin.fit.covariance)
-    normal = rng.standard_normal((kinds, len(variances)))
+    normal = rng.standard_normal((groups or count, len(variances)))
     shift = ((normal * np.sqrt(np.maximum(variances, 0))) @ axes.T)[group]
     # The mean error is the disturbances' business; a shift only tilts the model around it.
-    disturbance = (
-        twin.disturbances.colour(shocks[:, :, 0], first) - shift @ twin.fit.mean_jacobian.T
-    )
+    disturbance = disturbance - shift @ twin.fit.mean_jacobian.T
     return _assemble(data, rows, shift, disturbance, probes - shocks, odds)
 
 
@@ -90,6 +86,23 @@ def replay(
     probes, odds = twin.disturbances.probe(rng, rng.integers(len(twin.data), size=rows.shape))
     shift = np.zeros((len(first), len(twin.equations.free)))
     return _assemble(data, rows, shift, errors[rows], probes - shocks, odds)
+
+
+def _follows_forecasts(data: Transitions) -> bool:
+    return bool(np.ptp(data.present, axis=0).any())
+
+
+def _starts(
+    rng: np.random.Generator, data: Transitions, length: int, count: int, weights: Array | None
+) -> Indices:
+    """Choose rows to start from: evenly spread, or else by each scenario's `weights`."""
+    # Forecasts cannot be replayed past the end of the log.
+    ahead = min(length - 1, np.median(data.remaining)) if _follows_forecasts(data) else 0
+    starts = np.flatnonzero(data.remaining >= ahead)
+    if weights is None:
+        return starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
+    odds = weights[:, starts].cumsum(axis=1)
+    return starts[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
 
 
 def _along(data: Transitions, first: Indices, length: int) -> Indices:

@@ -9,9 +9,11 @@ from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.simulation import Outcome, Simulator
 from mpcloop.learning.space import Space
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Model
 
 BREACH = 100.0  # the price of a broken hard limit or a failed solve, in deviations of the cost
+WORK = 3e10
+MOST_SOLVES = 600_000
 POPULATION = 16
 GENERATIONS = 16
 
@@ -24,14 +26,16 @@ class Search:
         outcome = simulator.run(in_force[None], draw(self._twin, rng, 32))
         self._tolerated = _trouble(outcome)
         self._price = BREACH * (self._twin.costs(self._twin.data).std() + 1e-9)
-        self.iterations = outcome.iterations
+        self.budget = self._affordable = affordable(self._twin.equations.model, outcome.iterations)
 
     def scenarios(self, solves: float) -> Scenarios:
-        """Draw as many scenarios as one θ can run for so many solves."""
-        return draw(self._twin, self.rng, max(4, round(solves / usual_length(self._twin))))
+        """Draw as many scenarios as one θ can run for so many solves: fewer, if solves got dearer."""
+        solves *= min(1, self._affordable / self.budget)
+        return draw(self._twin, self.rng, max(3, round(solves / usual_length(self._twin))))
 
     def scores(self, thetas: Array, scenarios: Scenarios) -> Array:
         outcome = self.simulator.run(thetas, scenarios)
+        self._affordable = affordable(self._twin.equations.model, outcome.iterations)
         excess = np.maximum(_trouble(outcome) - self._tolerated, 0).sum(axis=0)
         return outcome.cost.mean(axis=1) + self._price * excess
 
@@ -66,6 +70,14 @@ class Search:
         return replace(
             logged, state=last.state, action=last.decision.action, previous_action=last.previous
         )
+
+
+def affordable(model: Model, iterations: float) -> float:
+    """Return the solves that take about two seconds. It is counted, so that a seed repeats."""
+    schema = model.schema
+    size = schema.states.size + schema.actions.size
+    stage = 100 + model.program.stage.function.n_instructions() + size**3 / 4
+    return min(WORK / (7000 + (iterations + 1) * schema.horizon * stage), MOST_SOLVES)
 
 
 def _trouble(outcome: Outcome) -> Array:

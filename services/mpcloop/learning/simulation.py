@@ -38,7 +38,7 @@ class Outcome:
     cost: Array  # (P, S) J above
     breaches: Array  # (P, S) hard limits broken, per step
     failures: Array  # (P, S) steps on a fallback, per step
-    iterations: float  # of an average solve
+    iterations: float  # of the slowest of a few solves that run side by side
 
 
 class Simulator:
@@ -55,7 +55,7 @@ class Simulator:
             totals[0] += weight * (step.cost + step.luck)
             totals[1] += step.alive * step.broken / length
             totals[2] += step.alive * step.decision.fallback / length
-            iterations += np.mean(step.decision.solution.iterations) / length
+            iterations += _slowest(step.decision.solution.iterations) / length
         totals[0] += weights[-1] * self.left_in_store(step)
         cost, breaches, failures = totals.reshape(3, count, len(thetas)).mT
         return Outcome(np.where(np.isfinite(cost), cost, np.inf), breaches, failures, iterations)
@@ -94,7 +94,7 @@ class Simulator:
 
     def price_states(self, theta: Array, rng: np.random.Generator) -> None:
         """Set `slope` to the mean gradient of θ's cost-to-go, from runs that start nearby."""
-        scenarios = draw(self.twin, rng, max(48, 4 * self.slope.size))
+        scenarios = draw(self.twin, rng, max(24, 4 * self.slope.size))
         *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
         scale = 0.2 * self.twin.state_scale * ~self.schema.periodic
         nudges = rng.standard_normal(scenarios.start.shape)
@@ -114,3 +114,7 @@ class Simulator:
         )
         luck = self.schema.discount * (terms @ self.twin.term_weights)
         return np.where(np.isfinite(luck), luck, 0.0)
+
+
+def _slowest(iterations: Array) -> float:
+    return np.maximum.reduceat(iterations, np.arange(0, len(iterations), 8)).mean()

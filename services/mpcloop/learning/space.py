@@ -26,6 +26,7 @@ GRADIENT_OF = {
     Role.STAGE_HESSIAN: Role.STAGE_GRADIENT,
     Role.TERMINAL_HESSIAN: Role.TERMINAL_GRADIENT,
 }
+COST_REACH = 20.0  # deviations of the stage cost, over one deviation of a state or action
 UNIT_MOVE = 0.2  # a unit step changes the actions by this share of an ordinary move
 
 
@@ -70,6 +71,33 @@ def limit_noise(twin: Twin) -> Array:
     return noise
 
 
+def longest_steps(twin: Twin, visited: Transitions, roots: bool = False) -> Array:
+    """Return a θ-sized vector of the longest steps that make sense; with `roots`, in R for H.
+
+    Without these, an entry that hardly matters would drift until it ruled states not yet seen.
+    """
+    schema, z = twin.equations.schema, _z_scale(twin, visited)
+    money = COST_REACH * (twin.costs(visited).std() or twin.costs(twin.data).std() or 1.0)
+    steps = np.full(schema.theta.size, 1e6)
+    steps[entries(schema, Role.WIDTH)] = money
+    for hessian, gradient in GRADIENT_OF.items():
+        unit = z[: len(entries(schema, gradient))]
+        curvatures = money / np.outer(unit, unit).ravel()
+        steps[entries(schema, hessian)] = np.sqrt(money) if roots else curvatures
+        steps[entries(schema, gradient)] = money / unit
+    bias = entries(schema, Role.BIAS)
+    steps[bias] = twin.state_scale[: len(bias)]
+    declared = entries(schema, Role.DECLARED)
+    guessed = declared[schema.theta_initial[declared] != 0]
+    steps[guessed] = np.abs(schema.theta_initial[guessed])
+    return np.minimum(steps, (schema.theta_upper - schema.theta_lower) / 4)
+
+
+def _z_scale(twin: Twin, visited: Transitions) -> Array:
+    states = np.maximum(visited.state.std(axis=0), twin.state_scale / 4)
+    return np.r_[states, twin.equations.action_scale(visited)]
+
+
 @dataclass(eq=False)
 class Space:
     equations: Equations
@@ -80,24 +108,19 @@ class Space:
     z_scale: Array
 
     @classmethod
-    def around(
-        cls, equations: Equations, theta: Array, chosen: Indices, visited: Transitions, noise: Array
-    ) -> "Space":
-        """Scale the `chosen` entries on `visited` states, and leave out those that do nothing.
-
-        `noise` is the natural unit of each entry of θ, or zero where none is known.
-        """
-        z = np.c_[visited.state, visited.action]
-        z_scale = np.where(np.ptp(z, axis=0) > 0, z.std(axis=0), 1.0)
-        space = cls(equations, theta, chosen, np.ones(len(chosen)), z.mean(axis=0), z_scale)
-        low, high = np.full(len(chosen), 1e-7), np.full(len(chosen), 1e7)
+    def around(cls, twin: Twin, theta: Array, chosen: Indices, visited: Transitions) -> "Space":
+        """Scale the `chosen` entries on `visited` states, and leave out those that do nothing."""
+        z_mean, ones = np.c_[visited.state, visited.action].mean(axis=0), np.ones(len(chosen))
+        space = cls(twin.equations, theta, chosen, ones, z_mean, _z_scale(twin, visited))
+        high = longest_steps(twin, visited, roots=True)[chosen]
+        low = np.minimum(high, 1e4) * 1e-8
         for _ in range(6):
             middle = np.sqrt(low * high)
             enough = space._effects(middle, visited) > UNIT_MOVE
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        unit, span = noise[chosen], (equations.schema.theta_upper - equations.schema.theta_lower)
-        scales = np.where(unit > 0, unit / 2, np.minimum(high, span[chosen] / 4))
-        useful = (scales < 1e7) & (space._effects(3 * scales, visited) > UNIT_MOVE / 50)
+        noise = limit_noise(twin)[chosen]
+        scales = np.where(noise > 0, noise / 2, high)
+        useful = space._effects(2 * scales, visited) > UNIT_MOVE / 10
         space.entries, space.scales = chosen[useful], scales[useful]
         return space
 

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from mpcloop.learning.disturbances import Disturbances
 from mpcloop.learning.equations import Equations, previous_or_same
-from mpcloop.learning.fitting import fit_model, innovations, noise_floor, rms
+from mpcloop.learning.fitting import Fit, fit_model, innovations, noise_floor, rms
 from mpcloop.learning.regression import Basis, Surface, select
 from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array
@@ -37,10 +37,10 @@ class Twin:
         equations: Equations,
         data: Transitions,
         start: Array | None = None,
-        prior: Array | None = None,
+        earlier: Fit | None = None,
     ) -> None:
         self.equations, self.data = equations, data
-        self.fit = fit_model(equations, data, start, prior=prior, whiten=True)
+        self.fit = fit_model(equations, data, start, earlier=earlier, whiten=True)
         errors, terms = equations.evaluate(data, self.fit.theta)
         basis = Basis(_inputs(data))
         features = basis(_inputs(data))

@@ -8,15 +8,14 @@ from mpcloop.learning.fitting import fit_model
 from mpcloop.learning.methods.method import Lesson, Method, Proposal
 from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator
-from mpcloop.learning.space import Space, limit_noise, tiers
+from mpcloop.learning.space import Space, limit_noise, longest_steps, tiers
 from mpcloop.learning.transitions import Indices
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
 
-TRANSITIONS_PER_PARAMETER = 100
+TRANSITIONS_PER_PARAMETER = 10
 MOST_SEARCHED = 24  # parameters; with more, the solver's gradients take over
 MARGINS = (0, 1, 2, 3)  # back-offs to start from, in deviations of a disturbance
-SOLVES = 150_000
 
 
 class TwinTuning(Method):
@@ -27,18 +26,19 @@ class TwinTuning(Method):
     def propose(self, lesson: Lesson) -> Proposal:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
         search, noise = Search(Simulator(twin), lesson.theta, self.rng), limit_noise(twin)
-        solves = SOLVES * np.clip(len(lesson.data) / 1000, 0.3, 1)
+        solves = search.budget * np.clip(len(lesson.data) / 1000, 0.4, 1)
         starts = self._starts(lesson, twin, noise)
         search.simulator.price_states(self._last.theta if self._last else starts[-1], self.rng)
         theta = search.best(starts, 0.15 * solves)
 
         searched, supported = self._parameters(len(lesson.data))
         many = len(supported) > len(searched)
+        visited = search.visited(theta, 32)
         if len(searched):
-            space = Space.around(self.equations, theta, searched, search.visited(theta, 24), noise)
+            space = Space.around(twin, theta, searched, visited)
             theta = self._search(search, space, (0.45 if many else 0.85) * solves)
         if many:
-            theta = descend(search, theta, supported, 0.4 * solves)
+            theta = descend(search, theta, supported, longest_steps(twin, visited), 0.4 * solves)
         self._last = Proposal(theta, twin.fit.theta, {"parameters_tuned": len(supported)})
         return self._last
 
