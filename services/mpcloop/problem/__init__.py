@@ -2,7 +2,7 @@
 
 from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array, Fields
-from mpcloop.problem.model import Model
+from mpcloop.problem.model import Model, Sensors
 from mpcloop.problem.program import Program, RowKind, Stage
 from mpcloop.problem.schema import Learnable, Limit, Role, Schema
 from mpcloop.problem.statement import Problem
@@ -20,5 +20,6 @@ __all__ = [
     "Role",
     "RowKind",
     "Schema",
+    "Sensors",
     "Stage",
 ]

@@ -25,9 +25,7 @@ def declare_action(
     if values is not None:
         values = np.unique(check.array(values, f"the values of {part}"))
         if len(values) < 2 or bounds is not None or explore is not None:
-            raise ProblemError(
-                f"discrete {part} takes two values or more, and no bounds or explore"
-            )
+            raise ProblemError(f"discrete {part} takes two or more values, no bounds, no explore")
         bounds = values[0], values[-1]
     lower, upper = (
         check.expression(bound, f"a bound of {part}", size, repeat=True)

@@ -6,9 +6,11 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.problem.arguments import CORRECTION_PREFIX
-from mpcloop.problem.declarations import Declarations, Parameter, column
+from mpcloop.problem.declarations import Declarations, Parameter, column, fields
 from mpcloop.problem.kinks import Smoother
 from mpcloop.problem.schema import Learnable, Role
+
+NOISE_FACTORS = (-6.0, 6.0)  # as logarithms
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Corrections:
     stage_cost: ca.SX | float = 0.0
     terminal_cost: ca.SX | float = 0.0
     initial_cost: ca.SX | float = 0.0
+    sensor_noise: ca.SX | float = 0.0
+    process_noise: ca.SX | float = 0.0
     backoffs: dict[int, ca.SX] = field(default_factory=dict)  # by the relation's index
     widths: dict[str, ca.SX] = field(default_factory=dict)  # by the cost's name
 
@@ -27,12 +31,14 @@ def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
         return d, Corrections()
     parameters = dict(d.parameters)
 
-    def add(role: Role, *shape: int, limit: str | None = None, lower: float = -np.inf) -> ca.SX:
+    def add(
+        role: Role, *shape: int, limit: str | None = None, bounds: tuple = (-np.inf, np.inf)
+    ) -> ca.SX:
         name = CORRECTION_PREFIX + role + (f".{limit}" if limit else "")
         symbol = ca.SX.sym(name, *shape)
         zeros = np.zeros(symbol.numel())
         parameters[name] = Parameter(
-            symbol, shape, zeros, zeros + lower, zeros + np.inf, Learnable(role, True, limit)
+            symbol, shape, zeros, zeros + bounds[0], zeros + bounds[1], Learnable(role, True, limit)
         )
         return symbol
 
@@ -49,13 +55,19 @@ def with_corrections(d: Declarations) -> tuple[Declarations, Corrections]:
     widths = {}
     for name, cost in d.costs.items():
         if hinges := Smoother(name, d.decisions).cost(cost).hinges_on(d.x):
-            widths[name] = add(Role.WIDTH, len(hinges), limit=name, lower=0.0)
+            widths[name] = add(Role.WIDTH, len(hinges), limit=name, bounds=(0, np.inf))
     corrections = Corrections(
         bias,
         quadratic(column([d.x, d.u]), Role.STAGE_HESSIAN, Role.STAGE_GRADIENT),
         quadratic(d.x, Role.TERMINAL_HESSIAN, Role.TERMINAL_GRADIENT),
         quadratic(d.x, Role.INITIAL_HESSIAN, Role.INITIAL_GRADIENT) + add(Role.INITIAL_OFFSET),
-        backoffs,
-        widths,
+        backoffs=backoffs,
+        widths=widths,
     )
+    if sensors := fields("measurement", d.measurements).size:
+        corrections = replace(
+            corrections,
+            sensor_noise=add(Role.SENSOR_NOISE, sensors, bounds=NOISE_FACTORS),
+            process_noise=add(Role.PROCESS_NOISE, d.x.numel(), bounds=NOISE_FACTORS),
+        )
     return replace(d, parameters=parameters), corrections

@@ -8,6 +8,8 @@ import casadi as ca
 from mpcloop.problem.fields import Array, Fields, Shape
 from mpcloop.problem.schema import Learnable
 
+WINDOW = 8  # past steps that the estimator fits
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -61,6 +63,25 @@ class Integration:
     substeps: int
 
 
+@dataclass(frozen=True)
+class Measurement:
+    h: ca.SX
+    shape: Shape
+    noise: ca.SX
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """The dicts are by state, as given."""
+
+    window: int = WINDOW
+    offset_free: bool = False
+    process_noise: dict[str, Any] = field(default_factory=dict)
+    initial: dict[str, Any] = field(default_factory=dict)
+    uncertainty: dict[str, Any] = field(default_factory=dict)
+    bounds: dict[str, Any] = field(default_factory=dict)
+
+
 @dataclass
 class Declarations:
     name: str
@@ -81,6 +102,8 @@ class Declarations:
     objective: ca.SX | None = None
     steady_state: tuple[Any, Any, Any] | None = None  # state, action and forecast, as given
     corrections: bool = False
+    measurements: dict[str, Measurement] = field(default_factory=dict)
+    estimation: Estimation | None = None
 
     @property
     def x(self) -> ca.SX:

@@ -26,7 +26,7 @@ def diagnose(
 
 def _unused_learnables(model: Model) -> list[str]:
     layout, program = model.schema.theta, model.program
-    used = set()
+    used = set(model.schema.in_estimator.nonzero()[0].tolist())
     for function in (program.stage.function, program.terminal.function):
         for output in function.name_out():
             used.update(function.sparsity_jac("theta", output).get_col())

@@ -64,6 +64,17 @@ class Fields:
             raise InputError(field, f"expected {self._expected()}, got shape {flat.shape}")
         return flat
 
+    def partial(self, value: Any, axes: int = 0) -> Array:
+        """Like `table`, but an entry may be missing: left out, None or NaN. It comes back NaN."""
+        if isinstance(value, Mapping):
+            parts = {name: _none_as_nan(part) for name, part in value.items() if part is not None}
+            flat = self._gather(parts, axes, np.full(self.size, np.nan), self.kind)
+        else:
+            flat = self._shaped(numbers(_none_as_nan(value), self.kind), axes, self.kind)
+        for *row, column in np.argwhere(np.isinf(flat)):
+            raise InputError(self.kind, f"{self.labels[column]} is {flat[*row, column]}")
+        return np.ascontiguousarray(flat)
+
     def table(
         self, value: Any, axes: int, default: Array | None = None, field: str | None = None
     ) -> Array:
@@ -118,6 +129,12 @@ class Fields:
     def _expected(self) -> str:
         names = ", ".join(self.shapes) or "the problem declares none"
         return f"{self.size} number{'s' * (self.size != 1)} ({names})"
+
+
+def _none_as_nan(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_none_as_nan(entry) for entry in value]
+    return np.nan if value is None else value
 
 
 def _column(value: Any, shape: Shape, axes: int, field: str) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import casadi as ca
 import numpy as np
+from numpy.typing import NDArray
 
 from mpcloop.problem.arguments import constant_entries
 from mpcloop.problem.assembly import assemble, remembered_actions
@@ -12,17 +13,21 @@ from mpcloop.problem.declarations import Declarations, Relation, column, fields
 from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
-from mpcloop.problem.model import Model
+from mpcloop.problem.model import Model, Sensors
 from mpcloop.problem.schema import Limit, Schema
+from mpcloop.problem.sensors import freeze_sensors, validate_sensors, with_offsets
 from mpcloop.problem.validation import validate
 
 
 def freeze(d: Declarations) -> Model:
     validate(d)
+    validate_sensors(d)
+    d, offsets = with_offsets(d)
     d, corrections = with_corrections(replace(d, relations=d.relations + _rate_limits(d)))
-    dynamics = next_state(d) + corrections.bias
+    dynamics = next_state(d) + offsets + corrections.bias
     terms = _stage_cost_terms(d)
-    schema = _schema(d, dynamics, terms)
+    sensors = freeze_sensors(d, corrections)
+    schema = _schema(d, dynamics, terms, sensors)
     x, u, p, theta, c = d.x, d.u, d.p, d.theta, d.c
     previous = ca.SX.sym("previous", u.numel())
 
@@ -43,6 +48,7 @@ def freeze(d: Declarations) -> Model:
         limits=of_a_step("limits", [row.h for row in d.relations]),
         action_bounds=ca.Function("action_bounds", [p, theta, c], list(d.action_bounds)),
         steady_state=_steady_state(d, schema),
+        sensors=sensors,
         program=assemble(d, schema, dynamics, corrections),
     )
 
@@ -89,7 +95,15 @@ def _joined(parts: list[Array]) -> Array:
     return np.concatenate([np.zeros(0), *parts])
 
 
-def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema:
+def _holds(d: Declarations, expression: ca.SX) -> NDArray[np.bool_]:
+    """Say which entries of θ an expression depends on."""
+    held = {symbol.element_hash() for symbol in ca.symvar(expression)}
+    return np.array([entry.element_hash() in held for entry in d.theta.nonzeros()], bool)
+
+
+def _schema(
+    d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX], sensors: Sensors | None
+) -> Schema:
     actions, parameters = d.actions.values(), d.parameters.values()
     lower, upper = (
         constant_entries(bound, side * np.inf)
@@ -107,7 +121,10 @@ def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema
     guesses = [
         first_given(a.guess, a.safe, neutral[layout.slices[n]]) for n, a in d.actions.items()
     ]
-    used = ca.which_depends(dynamics, d.theta, 1, False) if d.parameters else []
+    given = [d.p, d.theta, d.c]
+    sensed = []
+    if sensors:
+        sensed = [sensors.measure(d.x, *given), *sensors.noise(*given), *sensors.prior(*given)]
     return Schema(
         name=d.name,
         horizon=d.horizon,
@@ -117,6 +134,7 @@ def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema
         actions=layout,
         forecasts=fields("forecast", d.forecasts),
         constants=fields("constants", d.constants),
+        measurements=fields("measurement", d.measurements),
         theta=fields("theta", d.parameters),
         periodic=np.array([s.periodic for s in d.states.values() for _ in s.flat.nonzeros()]),
         action_lower=lower,
@@ -130,7 +148,8 @@ def _schema(d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX]) -> Schema
         theta_initial=_joined([parameter.initial for parameter in parameters]),
         theta_lower=_joined([parameter.lower for parameter in parameters]),
         theta_upper=_joined([parameter.upper for parameter in parameters]),
-        in_dynamics=np.array(used, bool),
+        in_dynamics=_holds(d, dynamics),
+        in_estimator=_holds(d, column(sensed)),
         cost_terms=tuple(terms),
         limits=_limits(d),
         uses_previous_action=bool(remembered_actions(d))

@@ -10,10 +10,31 @@ Where there is no previous action, pass the action itself.
 from dataclasses import dataclass
 
 import casadi as ca
+import numpy as np
+from numpy.typing import NDArray
 
 from mpcloop.problem.fields import Array
 from mpcloop.problem.program import Program
 from mpcloop.problem.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    """What the estimator knows besides the dynamics. All noise is a standard deviation."""
+
+    measure: ca.Function
+    """(state, forecast, theta, constants) → `schema.measurements`, without noise."""
+
+    noise: ca.Function
+    """(forecast, theta, constants) → (of each measurement, of each state over one step)."""
+
+    prior: ca.Function
+    """(forecast, theta, constants) → (an episode's first state, its uncertainty)."""
+
+    periodic: NDArray[np.bool_]  # measurements that are angles
+    lower: Array  # of the estimate
+    upper: Array
+    window: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +65,9 @@ class Model:
 
     steady_state: tuple[Array, Array, Array] | None
     """The declared (state, action, forecast row) at which the plant can rest."""
+
+    sensors: Sensors | None
+    """None where plants send their state."""
 
     program: Program
     """The optimal control problem, in the engine's form."""

@@ -28,6 +28,8 @@ class Role(StrEnum):
     INITIAL_HESSIAN = "initial_hessian"  # λ(s), which shifts V and Q but not π
     INITIAL_GRADIENT = "initial_gradient"
     INITIAL_OFFSET = "initial_offset"
+    SENSOR_NOISE = "sensor_noise"  # the logarithm of a factor on what the estimator assumes
+    PROCESS_NOISE = "process_noise"
 
     @property
     def semidefinite(self) -> bool:
@@ -69,6 +71,7 @@ class Schema:
     actions: Fields
     forecasts: Fields
     constants: Fields
+    measurements: Fields  # empty where plants send their state
     theta: Fields
     periodic: NDArray[np.bool_]  # states that are angles, in radians
     action_lower: Array  # infinite where there is no bound, or where a forecast gives it
@@ -83,6 +86,7 @@ class Schema:
     theta_lower: Array
     theta_upper: Array
     in_dynamics: NDArray[np.bool_]  # entries of θ that the next state depends on, the bias too
+    in_estimator: NDArray[np.bool_]  # those in the measurements, the noise or the first state
     cost_terms: tuple[str, ...]  # the named parts of the plant's stage cost
     limits: tuple[Limit, ...]
     uses_previous_action: bool
@@ -90,7 +94,8 @@ class Schema:
     @cached_property
     def layout(self) -> dict[str, Any]:
         """What stored numbers mean, as plain JSON data."""
-        groups = (self.states, self.actions, self.forecasts, self.constants, self.theta)
+        groups = [self.states, self.actions, self.forecasts, self.constants, self.theta]
+        groups += [self.measurements] * bool(self.measurements.size)
         shapes = {g.kind: [[name, list(shape)] for name, shape in g.shapes.items()] for g in groups}
         return {"name": self.name, "horizon": self.horizon, "dt": self.dt, **shapes}
 

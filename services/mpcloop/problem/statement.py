@@ -8,6 +8,7 @@ import casadi as ca
 from mpcloop.problem import arguments as check
 from mpcloop.problem.actions import declare_action
 from mpcloop.problem.declarations import (
+    WINDOW,
     Declarations,
     Integration,
     Parameter,
@@ -20,6 +21,7 @@ from mpcloop.problem.freeze import freeze
 from mpcloop.problem.integrators import METHODS
 from mpcloop.problem.model import Model
 from mpcloop.problem.schema import Learnable, Role
+from mpcloop.problem.sensors import declare_estimation, declare_measurements
 
 
 class Problem:
@@ -156,6 +158,32 @@ class Problem:
     def prefer(self, name: str, *relations: Any, penalty: Any, at: str | None = None) -> None:
         """Add a soft limit: each unit by which a relation is broken costs `penalty`."""
         self._limit(name, relations, penalty, at)
+
+    def measure(
+        self, named: Mapping[str, Any] | None = None, /, *, noise: Any, **measured: Any
+    ) -> None:
+        """Declare sensors, which plants then send instead of the state. `noise` is a deviation."""
+        declare_measurements(self._edit(), {**(named or {}), **measured}, noise)
+
+    def estimator(
+        self,
+        *,
+        process_noise: Mapping[str, Any] | None = None,
+        initial: Mapping[str, Any] | None = None,
+        uncertainty: Mapping[str, Any] | None = None,
+        bounds: Mapping[str, Any] | None = None,
+        window: int = WINDOW,
+        offset_free: bool = False,
+    ) -> None:
+        """Say, by state, what the estimator assumes. `offset_free` adds disturbances as states."""
+        self._edit().estimation = declare_estimation(
+            window,
+            offset_free,
+            process_noise=process_noise,
+            initial=initial,
+            uncertainty=uncertainty,
+            bounds=bounds,
+        )
 
     def steady_state(self, state: Any, action: Any, forecast: Any = None) -> None:
         """Name the point at which the plant should rest. Stability is checked there."""

@@ -1,6 +1,7 @@
 """Faults that show only once the whole problem is there."""
 
 import math
+from functools import partial
 
 import casadi as ca
 
@@ -20,10 +21,7 @@ def validate(d: Declarations) -> None:
     at_end = column([given, d.x])
     dynamic = column([at_end, d.u])
     anything = column([dynamic, d.change])
-
-    def check(expression: ca.SX, part: str, allowed: ca.SX, infinite: bool = False) -> None:
-        _check_symbols(expression, part, allowed, anything)
-        _check_constants(ca.Function("part", [allowed], [expression]), part, infinite)
+    check = partial(check_part, d)
 
     for name, action in d.actions.items():
         check(column([action.lower, action.upper]), f"a bound of action {name!r}", given, True)
@@ -41,6 +39,13 @@ def validate(d: Declarations) -> None:
             raise ProblemError(f"limit {row.name!r} holds no state and no action")
         if row.penalty is not None:
             check(row.penalty, f"the penalty of limit {row.name!r}", given)
+
+
+def check_part(
+    d: Declarations, expression: ca.SX, part: str, allowed: ca.SX, infinite: bool = False
+) -> None:
+    _check_symbols(expression, part, allowed, column([d.decisions, d.p, d.c, d.theta]))
+    _check_constants(ca.Function("part", [allowed], [expression]), part, infinite)
 
 
 def _check_symbols(expression: ca.SX, part: str, allowed: ca.SX, declared: ca.SX) -> None:

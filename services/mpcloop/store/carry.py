@@ -15,6 +15,7 @@ NAMED = {
     "forecast": "forecasts",
     "rows": "forecasts",
     "constants": "constants",
+    "measurement": "measurements",
     "states": "states",
     "actions": "actions",
 }

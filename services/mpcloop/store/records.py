@@ -41,14 +41,14 @@ class Layout:
     def __init__(self, stored: dict[str, Any]) -> None:
         self.horizon: int = stored["horizon"]
         self.dt: float | None = stored["dt"]
-        self.states, self.actions, self.forecasts, self.constants = (
-            Fields(kind, {name: tuple(shape) for name, shape in stored[kind]})
-            for kind in ("state", "action", "forecast", "constants")
+        self.states, self.actions, self.forecasts, self.constants, self.measurements = (
+            Fields(kind, {name: tuple(shape) for name, shape in stored.get(kind, ())})
+            for kind in ("state", "action", "forecast", "constants", "measurement")
         )
 
 
 def step_dtype(schema: Schema | Layout) -> np.dtype:
-    actions = schema.actions.size
+    actions, sensors = schema.actions.size, schema.measurements.size
     return np.dtype(
         [
             *KEY,
@@ -61,6 +61,8 @@ def step_dtype(schema: Schema | Layout) -> np.dtype:
             ("previous_cost", "<f8"),  # as the plant reported it; NaN if it did not
             ("forecast", "<f8", (schema.forecasts.size,)),  # the first row
             ("constants", "<f8", (schema.constants.size,)),
+            # NaN where missing. `state` is then the estimate, or NaN if none was made.
+            *[("measurement", "<f8", (sensors,))] * bool(sensors),
         ],
         align=True,
     )
