@@ -9,7 +9,16 @@ import click
 from mpcloop.cli import options
 
 # `mpcloop up` checks the name in the solver's process, which does not load `mpcloop.learning`.
-METHODS = ("twin", "fit", "fit-multistep", "q-learning", "policy-gradient", "bayesian")
+METHODS = (
+    "twin",
+    "fit",
+    "fit-multistep",
+    "q-learning",
+    "policy-gradient",
+    "bayesian",
+    "robust-lqr",
+    "adaptive-lqr",
+)
 
 flags = options.together(
     options.option("--method", type=click.Choice(METHODS), default="twin", help="How to learn."),

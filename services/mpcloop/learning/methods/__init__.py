@@ -14,8 +14,15 @@ METHODS = {
     "q-learning": ("q_learning", "QLearning"),
     "policy-gradient": ("policy_gradient", "PolicyGradient"),
     "bayesian": ("bayesian", "BayesianSearch"),
+    "robust-lqr": ("lqr", "RobustLQR"),
+    "adaptive-lqr": ("lqr", "AdaptiveLQR"),
 }
-EXTRAS = {"policy-gradient": "torch", "bayesian": "bayesian"}
+EXTRAS = {
+    "policy-gradient": "torch",
+    "bayesian": "bayesian",
+    "robust-lqr": "lqr",
+    "adaptive-lqr": "lqr",
+}
 
 
 def find_method(method: str | type[Method]) -> type[Method]:

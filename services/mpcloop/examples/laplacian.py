@@ -1,0 +1,27 @@
+"""The slightly unstable plant of Dean, Mania, Matni, Recht and Tu, under a poor first guess.
+
+The mean stage cost starts near 57 without probing. The best possible is 32.80426.
+"""
+
+import numpy as np
+
+from mpcloop.examples.simulation import SimulatedPlant
+from mpcloop.lqr import System, regulator
+from mpcloop.problem import Array
+
+truth = System(1.01 * np.eye(3) + 0.01 * (np.eye(3, k=1) + np.eye(3, k=-1)), np.eye(3))
+guess = System(0.7 * np.eye(3), 2 * np.eye(3))
+problem = regulator("laplacian", guess, q=10, r=1, explore=1)
+
+
+class Plant(SimulatedPlant):
+    action_min, action_max = (-np.inf,) * 3, (np.inf,) * 3
+
+    def __init__(self, seed: int, q: float = 10.0) -> None:
+        super().__init__(seed)
+        self.state, self._q = np.zeros(3), q
+
+    def _advance(self, action: Array) -> float:
+        cost = self._q * self.state @ self.state + action @ action
+        self.state = truth.a @ self.state + truth.b @ action + self._rng.standard_normal(3)
+        return cost
