@@ -69,11 +69,11 @@ def command(
         advice = "pip install 'mpcloop[gym]'"
         raise click.ClickException(f"train needs {error.name}: {advice}") from None
     from mpcloop.cli import theta_file
-    from mpcloop.cli.loading import load_names, load_problem
+    from mpcloop.cli.loading import load_names, problem_in
     from mpcloop.loop import Loop
 
     names = load_names(file)
-    problem = load_problem(file)
+    problem = problem_in(names, file)
     schema = problem.build().schema
     constants = names.get("constants") if schema.constants.size else None
     with (

@@ -6,6 +6,7 @@ of a plant that has since changed drop out.
 """
 
 import warnings
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,51 +35,49 @@ class BayesianSearch(Method):
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         super().__init__(equations, rng)
         self._box: Box | None = None
-        self._trial: Array | None = None  # the point last put on trial
-        self._failed: list[Array] = []  # trials that were refused, or stopped before they counted
-        self._offered: set[tuple[float, ...]] = set()
+        self._last: Proposal | None = None
+        self._failed: deque[Proposal] = deque(maxlen=50)  # trials refused, or stopped unmeasured
+        self._offered: tuple[float, ...] = ()  # the point last proposed for good
 
     def propose(self, lesson: Lesson) -> Proposal | None:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
-        measured = measure(twin, lesson.everything)
+        measured, fitted = measure(twin, lesson.everything), twin.fit.theta
         if not measured or lesson.trial not in {None, *(m.version for m in measured)}:
             return None
-        box = self._box = self._box or Box.around(
-            twin, lesson.theta + twin.fit.theta - lesson.fitted
-        )
-        fitted = twin.fit.theta
-        if not box.size:
-            return Proposal(box.theta(np.zeros(0), fitted), fitted)
-        points, costs = self._observations(box, lesson, measured, fitted)
-        if self._trial is None and not self._offered:
-            return self._try(box, np.full(box.size, 0.5), fitted)
+        box = self._box or Box.around(twin, lesson.theta + fitted - lesson.fitted)
+        if self._offered and self._last and not (self._last.trial or lesson.refused):
+            box = box.grown(np.array(self._offered), fitted)
+        point, trial = np.full(box.size, 0.5), box.size > 0
+        if self._last and box.size:
+            point, trial = self._choose(*self._observations(box, lesson, measured, fitted))
+        self._box, self._last = box, Proposal(box.theta(point, fitted), fitted, trial=trial)
+        return self._last
 
+    def _choose(self, points: Array, costs: Array) -> tuple[Array, bool]:
+        """Return a point, and whether it is only to be tried."""
+        if not len(points):
+            return self.rng.random(points.shape[1]), True
         surrogate = self._surrogate(points, costs)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             suggestion = surrogate.space.params_to_array(surrogate.suggest()).astype(float)
-            tried = [surrogate.space.array_to_params(point) for point in points]
-            best = points[np.asarray(surrogate.predict(tried, fit_gp=False)).argmax()]
-        if len(points) > box.size and tuple(best) not in self._offered:
-            self._offered.add(tuple(best))
-            self._trial = None
-            return Proposal(box.theta(best, fitted), fitted, {"measurements": len(points)})
-        return self._try(box, suggestion, fitted)
-
-    def _try(self, box: Box, point: Array, fitted: Array) -> Proposal:
-        self._trial = point
-        return Proposal(box.theta(point, fitted), fitted, trial=True)
+        tried = [surrogate.space.array_to_params(point) for point in points]
+        best = points[np.asarray(surrogate.predict(tried, fit_gp=False)).argmax()]
+        just_offered = self._last is not None and not self._last.trial
+        if len(points) <= len(best) or just_offered or tuple(best) == self._offered:
+            return suggestion, True
+        self._offered = tuple(best)
+        return best, False
 
     def _observations(
         self, box: Box, lesson: Lesson, measured: list[Measurement], fitted: Array
     ) -> tuple[Array, Array]:
-        """Return points of the box and their costs. A trial that failed counts as the worst."""
-        where = {version: box.point(theta, fitted) for version, theta in lesson.thetas.items()}
-        known = [(p, m.cost) for m in measured if (p := where.get(m.version)) is not None]
-        if self._trial is not None and not any(
-            np.allclose(p, self._trial, atol=0.01) for p, _ in known
-        ):
-            self._failed = [*self._failed[-50:], self._trial]
-        known += [(point, max(m.cost for m in measured)) for point in self._failed]
+        """Return points of the box and their mean costs. A failed trial counts as the worst."""
+        runs = [(lesson.thetas[m.version], m.cost) for m in measured if m.version in lesson.thetas]
+        last = self._last
+        if last and last.trial and not any(np.allclose(theta, last.theta) for theta, _ in runs):
+            self._failed.append(last)
+        runs += [(trial.theta, max(m.cost for m in measured)) for trial in self._failed]
+        known = [(p, cost) for theta, cost in runs if (p := box.point(theta, fitted)) is not None]
         points = np.reshape([point for point, _ in known], (-1, box.size)).round(6)
         points, which = np.unique(points, axis=0, return_inverse=True)
         return points, np.bincount(which, [cost for _, cost in known]) / np.bincount(which)

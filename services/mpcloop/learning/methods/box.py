@@ -12,6 +12,7 @@ DIMENSIONS = 4  # further tiers of θ are added while they fit
 MOST_DIMENSIONS = 8
 WIDEST_MARGIN = 4.0  # deviations of a disturbance
 REACH = 2.0  # units of `Space`, either way
+EDGE = 0.15  # of a side
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,17 @@ class Box:
 
     def theta(self, point: Array, fitted: Array) -> Array:
         return self.schema.project_theta(fitted + self.corner + point @ self.sides)
+
+    def grown(self, point: Array, fitted: Array) -> "Box":
+        """Double each side at whose end the point lies, where the bounds of θ leave room."""
+        corner, sides = self.corner.copy(), self.sides.copy()
+        for i in np.flatnonzero(np.abs(point - 0.5) > 0.5 - EDGE):
+            outward = np.sign(point[i] - 0.5) * self.sides[i]
+            far = self.theta(point, fitted) + outward
+            if ((self.schema.theta_lower <= far) & (far <= self.schema.theta_upper)).all():
+                corner += np.minimum(outward, 0)
+                sides[i] *= 2
+        return Box(self.schema, corner, sides)
 
     def point(self, theta: Array, fitted: Array) -> Array | None:
         """Return where a θ lies, if it differs from one in the box by no more than its model."""

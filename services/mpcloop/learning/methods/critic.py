@@ -1,7 +1,7 @@
-"""A torch network for the cost-to-go of the current policy, up to a constant.
+"""A torch network for the cost-to-go of the current policy.
 
 Its last layer is solved exactly, by least-squares temporal differences, so it is never stale and a
-discount near 1 does not slow it. The layers below follow the gradient of the same error.
+discount near 1 does not slow it. The hidden layer follows the gradient of the same error.
 """
 
 import numpy as np
@@ -40,7 +40,9 @@ class Critic:
         self._scale[self._scale <= 1e-9 * np.abs(self._mean)] = np.inf
         now = self._features(data)
         features, discount = now.detach().numpy(), result.discount[:, None]
-        fall = features - discount * self._features(result.after.data).detach().numpy()
+        with torch.no_grad():
+            ahead = self._features(result.after.data, result.luck.offsets.swapaxes(0, 1)).numpy()
+        fall = features - discount * np.einsum("bp,pbf->bf", result.luck.odds, ahead)
         centred = features - features.mean(axis=0)
         table = cleared(np.c_[fall, result.cost], result.nuisance)
         system = centred.T @ table / len(table)
@@ -53,19 +55,19 @@ class Critic:
         (-errors @ (now @ self._output) / (errors @ errors + 1e-300)).backward()
         self._optimizer.step()
 
-    def _features(self, data: Transitions) -> torch.Tensor:
-        inputs = torch.from_numpy((self._inputs(data) - self._mean) / self._scale)
-        return torch.cat([torch.tanh(inputs @ self._weights + self._biases), inputs], dim=1)
+    def _features(self, data: Transitions, offsets: Array | float = 0.0) -> torch.Tensor:
+        inputs = torch.from_numpy((self._inputs(data, offsets) - self._mean) / self._scale)
+        return torch.cat([torch.tanh(inputs @ self._weights + self._biases), inputs], dim=-1)
 
-    def _inputs(self, data: Transitions) -> Array:
-        """Angles have no seam here, and a forecast is its first row and three means."""
-        angles = data.state[:, self._schema.periodic]
-        parts = [data.state[:, ~self._schema.periodic], np.cos(angles), np.sin(angles)]
+    def _inputs(self, data: Transitions, offsets: Array | float = 0.0) -> Array:
+        """Angles have no seam here, and a forecast is its first row and the means of its thirds."""
+        schema, state = self._schema, data.state + offsets
+        angles = state[..., schema.periodic]
+        rows = np.arange(max(schema.horizon, 3)).clip(max=data.forecast.shape[1] - 1)
+        parts = [state[..., ~schema.periodic], np.cos(angles), np.sin(angles)]
         parts += [data.constants, data.present]
-        rows = np.arange(self._schema.horizon + 1).clip(max=data.forecast.shape[1] - 1)
-        parts += [
-            data.forecast[:, some].mean(axis=1) for some in np.array_split(rows, min(3, len(rows)))
-        ]
-        if self._schema.uses_previous_action:
+        parts += [data.forecast[:, third].mean(axis=1) for third in np.array_split(rows, 3)]
+        if schema.uses_previous_action:
             parts.append(previous_or_same(data.previous_action, data.action))
-        return np.hstack(parts)
+        leading = state.shape[:-1]
+        return np.concatenate([np.broadcast_to(p, (*leading, p.shape[-1])) for p in parts], -1)

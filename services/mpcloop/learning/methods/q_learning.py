@@ -20,7 +20,7 @@ from mpcloop.problem import Array, Role
 SPREAD = 0.2  # of the replayed actions, in ordinary moves
 LONGEST_MOVE = 0.5  # of the greedy actions in one step, in ordinary moves
 MEAN_WEIGHT = 0.2
-PRIOR = 10.0  # holds what the errors leave open near the initial θ
+PRIOR = 10.0  # keeps corrections that the errors leave open near zero
 FEWEST = 16  # solved pairs, for a step
 
 
@@ -46,8 +46,9 @@ class QLearning(Stepping):
         stiffness = reach(replay.twin, batch, greedy.action)[chosen] ** -2.0
         scale = (np.mean(features**2, axis=0) + stiffness) ** -0.5
         hessian, slope = gauss_newton(errors, features * scale, slopes * scale)
-        hessian += np.diag((1 + PRIOR) * stiffness * scale**2 + 1e-5)
-        slope += PRIOR * stiffness * scale * (theta - replay.twin.fit.theta)[chosen]
+        prior = PRIOR * stiffness * ~np.isin(chosen, entries(self.schema, Role.DECLARED))
+        hessian += np.diag((stiffness + prior) * scale**2 + 1e-5)
+        slope += prior * scale * (theta - replay.twin.fit.theta)[chosen]
         move = valid_minimum(self.schema, theta, chosen, scale, hessian, slope) - theta
 
         # An LP's policy jumps however short the step, so the shortest is taken even then.
@@ -76,9 +77,9 @@ def _differences(
 ) -> tuple[Array, Array, Array]:
     """Return δ, φ and φ − γ∇V(s⁺) for the pairs of actions that can be solved."""
     twice = np.tile(np.arange(len(greedy)), 2)
-    pairs, (offsets, odds) = batch[twice], replay.luck(batch)
+    pairs = batch[twice]
     action = replay.allowed(pairs, theta, np.vstack([greedy + nudges, greedy - nudges]))
-    result = replay.play(pairs, action, (offsets[twice], odds[twice]))
+    result = replay.play(pairs, action, replay.luck(batch)[twice])
     q = replay.solve(pairs, theta, action=action, gradients=True)
     v = replay.solve(result.after, theta, gradients=True)
     now, ahead = np.c_[q.value, q.dvalue_dtheta], np.c_[v.value, v.dvalue_dtheta]

@@ -23,6 +23,7 @@ from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array
 
 LEAD = 3  # steps, for a batch to get from where the plant was to where θ would take it
+ONWARD = 0.8  # the chance of taking each of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,20 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
+class Luck:
+    """Other disturbances that each row might have met."""
+
+    offsets: Array  # (B, probes, nx) from the logged one
+    odds: Array  # (B, probes)
+
+    def __getitem__(self, which: Any) -> "Luck":
+        return Luck(self.offsets[which], self.odds[which])
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     after: Batch
+    luck: Luck
     cost: Array
     discount: Array  # of what follows: γ, or 0 where the episode has reached its end
     # (B, 1 + nx) what temporal differences are cleared of: the level of the values, or the mean
@@ -61,7 +74,7 @@ class Replay:
         for _ in range(LEAD):
             solution = self.solve(batch, theta)
             after, _ = self._step(batch, solution.action)
-            moves = solution.ok & (after.rows != batch.rows) & (self._rng.random(count) < 0.8)
+            moves = solution.ok & (after.rows != batch.rows) & (self._rng.random(count) < ONWARD)
             moves &= self.twin.survives(after.data.state) > 0
             batch = self._batch(
                 np.where(moves, after.rows, batch.rows),
@@ -70,22 +83,21 @@ class Replay:
             )
         return batch
 
-    def luck(self, batch: Batch) -> tuple[Array, Array]:
-        """Draw other disturbances for each row, as offsets from the logged one, with their odds."""
+    def luck(self, batch: Batch) -> Luck:
         disturbances = self.twin.disturbances
         probes, odds = disturbances.probe(self._rng, batch.rows[None])
-        return probes[0] - disturbances.innovations[batch.rows, None], odds[0]
+        return Luck(probes[0] - disturbances.innovations[batch.rows, None], odds[0])
 
-    def play(self, batch: Batch, action: Array, luck: tuple[Array, Array] | None = None) -> Result:
+    def play(self, batch: Batch, action: Array, luck: Luck) -> Result:
         """Take an action in each situation. Actions that are compared should share their `luck`."""
         twin, now, count = self.twin, batch.data, len(action)
         after, cost = self._step(batch, action)
         alive = np.ones(count) * twin.survives(after.data.state)
-        discount, (offsets, odds) = self._discount * alive, luck or self.luck(batch)
-        cost += discount * (self._penalties(after.data, offsets) * odds).sum(axis=1)
+        discount, offsets = self._discount * alive, luck.offsets
+        cost += discount * (self._penalties(after.data, offsets) * luck.odds).sum(axis=1)
         cost += (1 - alive) * twin.ending_cost - self._penalties(now, 0 * offsets[:, :1])[:, 0]
         level = 1 - discount if twin.data.terminal.any() else np.ones(count)
-        return Result(after, cost, discount, np.c_[level, self._shocks[batch.rows]])
+        return Result(after, luck, cost, discount, np.c_[level, self._shocks[batch.rows]])
 
     def solve(self, batch: Batch, theta: Array, **options: Any) -> Solution:
         return _situation(batch, theta).solve(self.twin.equations.controller.solver, **options)

@@ -64,12 +64,16 @@ def tunable(schema: Schema) -> Indices:
 
 def reach(twin: Twin, batch: Batch, action: Array) -> Array:
     """Return a θ-sized vector of how far each entry may sensibly be from its initial value."""
-    longest = longest_steps(twin, replace(batch.data, action=action))
+    # A policy that sits at a bound shows no spread of cost, so give it one.
+    nudges = np.outer(np.resize([1, -1], len(action)), twin.equations.action_scale(twin.data))
+    longest = longest_steps(twin, replace(batch.data, action=action + nudges))
     schema = twin.equations.schema
     for place in schema.theta.slices.values():  # a zero may grow as large as its neighbours
         longest[place] = np.minimum(
             longest[place], np.abs(schema.theta_initial[place]).max() or np.inf
         )
+    # Corrections overlap, and need holding back. What the user declared is there to be moved.
+    longest[entries(schema, Role.DECLARED)] *= 10
     backoffs = entries(schema, Role.BACKOFF)
     longest[backoffs] = np.maximum(limit_noise(twin)[backoffs], 1e-9)
     return longest
