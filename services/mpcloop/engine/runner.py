@@ -46,6 +46,7 @@ class Runner:
         first = self.alone.take()
         self.alone.idle.append(first)
         self.result_offsets, self._group_size = first.result_offsets, first.size * LANES
+        self._small = mode is Mode.NODES and self._group_size <= LANES_UP_TO
 
     def run(
         self,
@@ -61,7 +62,7 @@ class Runner:
         count, (rows, columns) = len(given.state), given.forecast.shape[-2:]
         results = np.empty((count, self.result_offsets[-1]))
         gradients = np.empty((count, *gradient_shape)) if gradient_shape else None
-        wide = 2 * count >= LANES and self._group_size <= LANES_UP_TO
+        wide = 2 * count >= LANES and self._small
         pool = self._side_by_side if wide else self.alone
         if not pool.idle:  # compiling does not count against the deadline
             pool.idle.append(pool.take())

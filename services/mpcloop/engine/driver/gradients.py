@@ -32,7 +32,8 @@ def differentiate(plan: Record) -> None:
         put(plan, Cell.TRAJECTORY, lane, 1.0 * plan.resume)
         if plan.resume:
             _load_seed(plan, lane)
-    for action in range(1 if plan.resume or plan.pinned else plan.actions):
+    _collect(plan, Kernel.ENVELOPE, 0)
+    for action in range(1 if plan.resume else 0 if plan.pinned else plan.actions):
         for i in range(plan.actions * LANES):
             memory[plan.direction + i] = i // LANES == action
         each_node(plan, Kernel.SEED)
@@ -42,26 +43,25 @@ def differentiate(plan: Record) -> None:
         else:
             upward(plan, Kernel.BACKWARD)
         downward(plan)
-        sweeps.clear(plan, plan.value_theta, plan.dx)
-        each_node(plan, Kernel.ADJOINT)
+        _collect(plan, Kernel.ADJOINT, 1 + action)
         for lane in range(plan.width):
-            if lane_at(plan.lanes, lane).status != IDLE:
-                _collect(plan, lane, action)
+            loose, energy = total(plan, Cell.LOOSE_ENERGY, lane), total(plan, Cell.ENERGY, lane)
+            lane_at(plan.lanes, lane).degenerate |= loose > DOUBT * energy and not plan.smoothing
     if binding and not plan.smoothing:
         _probe_active_rows(plan)
 
 
 @native
-def _collect(plan: Record, lane: int, action: int) -> None:
-    progress, gradients = lane_at(plan.lanes, lane), part(plan, GRADIENTS, lane)
-    if not action:
-        for i in range(plan.gradients):
-            gradients[i] = 0.0 if progress.status == SOLVED else np.nan
-        _gather(plan, lane, action)
-    if plan.resume or not plan.pinned:
-        _gather(plan, lane, 1 + action)
-        loose, energy = total(plan, Cell.LOOSE_ENERGY, lane), total(plan, Cell.ENERGY, lane)
-        progress.degenerate |= loose > DOUBT * energy and not plan.smoothing
+def _collect(plan: Record, kernel: Kernel, row: int) -> None:
+    sweeps.clear(plan, plan.by_theta, plan.dx)
+    each_node(plan, kernel)
+    for lane in range(plan.width):
+        status, gradients = lane_at(plan.lanes, lane).status, part(plan, GRADIENTS, lane)
+        if status != IDLE and not row:
+            for i in range(plan.gradients):
+                gradients[i] = 0.0 if status == SOLVED else np.nan
+        if status == SOLVED:
+            _gather(plan, lane, row)
 
 
 @native
@@ -85,14 +85,14 @@ def _gather(plan: Record, lane: int, row: int) -> None:
     memory, gradients = doubles(plan.memory), part(plan, GRADIENTS, lane)
     local = plan.nx + plan.actions
     size = plan.ntheta + local + plan.rows * plan.np
-    first, by_theta = row * size, plan.seed_theta if row else plan.value_theta
+    first = row * size
     for i in range(plan.ntheta):
-        gradients[first + i] += sweeps.sum_at(plan, by_theta + i * LANES, lane)
+        gradients[first + i] += sweeps.sum_at(plan, plan.by_theta + i * LANES, lane)
     for number in range(2 if plan.np else 1):
         kind = kind_at(plan.kinds, number)
         for index in range(kind.first, kind.first + (kind.count if plan.np else 1)):
             node = node_at(plan.nodes, index)
-            at = node.at + lane + (kind.of_seed if row else kind.of_value)
+            at = node.at + lane + kind.by_local
             for i in range(0 if index else local):
                 gradients[first + plan.ntheta + i] += memory[at + i * LANES]
             for ahead in range(2):

@@ -20,14 +20,12 @@ def _record(whole: str, real: str = "") -> np.dtype:
 PLAN = _record(
     "memory kernels kinds nodes segments lanes marks periods buffers "
     "width segment_count nx actions np ntheta nconstants pairs searching result_size "
-    "span size reach direction theta constants value_theta seed_theta dx v P carry_end stash "
+    "span size reach direction theta constants by_theta dx v P carry_end stash "
     "rows pinned gradients resume",  # of the present call, like the next two
     "smoothing deadline",
 )
 # Stage nodes are kind 0 and terminal nodes kind 1. `blocks` is the address of their offsets.
-KIND = _record(
-    "first count padded blocks block_count nu ny kept p p_next seed x u y of_value of_seed"
-)
+KIND = _record("first count padded blocks block_count nu ny kept p p_next seed x u y by_local")
 # `row` is where the recursion finds the node. `result` and `source` are offsets into a result:
 # of the node itself, and of the node that it starts from after a step in time.
 NODE = _record("row at parent parent_y heir depth result source")

@@ -16,9 +16,11 @@ class Adjoint:
     def __init__(self, newton: Newton) -> None:
         self.newton, self.node, self.shared = newton, newton.node, newton.shared
         node = self.node
-        # Each of these is by z and then by the node's two forecast rows.
-        self._local = join(node.z, node.p.column, node.p_next.column)
-        self.of_value, self.of_seed = (node.vector(self._local.numel()) for _ in range(2))
+        # At the root, z holds parameters too: the state, and a pinned action.
+        local = join(node.z, node.p.column, node.p_next.column)
+        self.by_local = node.vector(local.numel())
+        self._parameters = join(local, self.shared.theta.column)
+        self._slopes = ca.gradient(node.weight.value * node.lagrangian, self._parameters)
         self._strains = {rows: node.vector(rows.count) for rows, _ in node.groups}
 
     def seed(self) -> Assignments:
@@ -26,8 +28,12 @@ class Adjoint:
         zeros = {f: ca.SX.zeros(node.ny) for f in (node.qy, node.defect, node.Pd)}
         return zeros | {node.q: self._seed()}
 
+    def envelope(self) -> Assignments:
+        offset = self.node.at_root * self.node.given["offset"]
+        return self._reported(self._slopes + ca.gradient(offset, self._parameters))
+
     def adjoint(self) -> Assignments:
-        node, shared, weight = self.node, self.shared, self.node.weight.value
+        node, weight = self.node, self.node.weight.value
         dz, dy = node.dz.column, node.dy.column
         variables, direction = [node.z, node.y.column, node.lam.column], [dz, dy, node.dlam.column]
         loose = ca.dot(self.newton.shift_diagonal(), dz**2)
@@ -36,23 +42,11 @@ class Adjoint:
             variables.append(rows.mu.column)
             direction.append(rows.sigma.column * change)
             loose += discount * total(rows.doubt.column * direction[-1] * change)
-
-        # At the root, x is a parameter too.
-        parameters, count = join(self._local, shared.theta.column), self._local.numel()
-        of_value = ca.gradient(weight * node.lagrangian, parameters)
-        of_seed = ca.jtimes(of_value, join(*variables), join(*direction))
-        of_value += ca.gradient(node.at_root * node.given["offset"], parameters)
-        assignments = node.report(
-            energy=-weight * ca.dot(self._seed(), dz), loose_energy=weight * loose
+        gradient = ca.jtimes(self._slopes, join(*variables), join(*direction))
+        energy = -ca.dot(self._seed(), dz)
+        return self._reported(gradient) | node.report(
+            energy=weight * energy, loose_energy=weight * loose
         )
-        for local, sums, gradient in (
-            (self.of_value, shared.value_theta, of_value),
-            (self.of_seed, shared.seed_theta, of_seed),
-        ):
-            entries = ca.densify(gradient).nonzeros()
-            assignments[local] = join(*entries[:count])
-            assignments[sums] = node.folded(sums.column, join(*entries[count:]))
-        return assignments
 
     def disturb(self) -> Assignments:
         """Pose the change that an arbitrary move of the parameters makes to the constraints."""
@@ -80,6 +74,14 @@ class Adjoint:
             leaks.append((rows.doubt.column == 0) * ca.fabs(rows.J.value @ moved + strain) / size)
             moves.append(ca.fabs(strain) / size)
         return node.report(leak=largest(join(*leaks)), step=largest(join(*moves)))
+
+    def _reported(self, gradient: ca.SX) -> Assignments:
+        entries, count = ca.densify(gradient).nonzeros(), self.by_local.column.numel()
+        sums = self.shared.by_theta
+        return {
+            self.by_local: join(*entries[:count]),
+            sums: self.node.folded(sums.column, join(*entries[count:])),
+        }
 
     def _seed(self) -> ca.SX:
         node, given = self.node, self.node.seed.column

@@ -35,6 +35,7 @@ class _Kind:
             Kernel.AIM: newton.aim(),
             Kernel.CORRECT: newton.correct(),
             Kernel.FINISH: newton.finish(),
+            Kernel.ENVELOPE: adjoint.envelope(),
             Kernel.SEED: adjoint.seed(),
             Kernel.ADJOINT: adjoint.adjoint(),
             Kernel.DISTURB: adjoint.disturb(),
@@ -52,8 +53,7 @@ class _Kind:
         fields = ("live", "weight", "wobble", "marks", "p", "p_next", "seed", "x", "u", "y")
         return {
             **{name: getattr(node, name).start for name in fields},
-            "of_value": self.adjoint.of_value.start,
-            "of_seed": self.adjoint.of_seed.start,
+            "by_local": self.adjoint.by_local.start,
             "nu": node.nu,
             "ny": node.ny,
             "kept": (node.iterate_end - node.u.start) // LANES,
@@ -81,17 +81,8 @@ def _build(program: Program, mode: Mode) -> tuple[str, dict[str, Any]]:
             if tape.instructions:
                 present.append(kernel_name(kernel, number))
                 module.add(present[-1], tape)
-    fields = (
-        "span",
-        "size",
-        "reach",
-        "direction",
-        "theta",
-        "constants",
-        "value_theta",
-        "seed_theta",
-    )
-    places = {name: getattr(shared, name).start for name in (*fields, "dx", "v")}
+    fields = ("span", "size", "reach", "direction", "theta", "constants", "by_theta", "dx", "v")
+    places = {name: getattr(shared, name).start for name in fields}
     places |= {"carry_end": shared.carry.size, "P": shared.P.start, "searching": searching}
     return module.text, {
         "kernels": present,

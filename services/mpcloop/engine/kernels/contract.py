@@ -22,6 +22,7 @@ class Kernel(IntEnum):
     AIM = auto()
     CORRECT = auto()
     FINISH = auto()
+    ENVELOPE = auto()
     SEED = auto()
     ADJOINT = auto()
     DISTURB = auto()

@@ -25,8 +25,7 @@ class Shared:
         self.direction = vector(area, actions, single=alone)
         given = self.memory.packed if alone else vector
         self.theta, self.constants = given(area, sizes("theta")), given(area, sizes("c"))
-        self.value_theta = vector(area, sizes("theta"))  # sums
-        self.seed_theta = vector(area, sizes("theta"))
+        self.by_theta = vector(area, sizes("theta"))  # sums
 
         # What the recursion hands from one node to the next.
         self.carry = carry = Area(shared=True, chunk=self.chunk, size=area.size)
