@@ -10,14 +10,9 @@ import asyncio
 import http.client
 import json
 import logging
-import os
 import socket
-import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
 from queue import SimpleQueue
 
 import grpc
@@ -28,47 +23,12 @@ from mpcloop.examples import home, linear
 from mpcloop.store import Store
 from mpcloop_client import aio, connect
 from tests.benchmarks import quadrotor
+from tests.benchmarks.lab import Lab, cpu_seconds
 from tests.fleet import Fleet
 from tests.replicas import LINEAR
-from tests.servers import MPCLOOP, Program, RedisServer, free_port, listening
+from tests.servers import MPCLOOP
 
 TURNS, STEPS = 20, 200
-
-
-class Lab(ExitStack):
-    """Starts programs, and kills them at the end."""
-
-    def __enter__(self):
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.redis = RedisServer(self.folder)
-        self.callback(lambda: self.redis.kill())
-        return self
-
-    def start(self, *argv):
-        program = Program(argv, self.folder / f"{time.monotonic()}.log")
-        self.callback(program.kill)
-        return program
-
-    def solver(self, *arguments):
-        ports = ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-        program = self.start(*MPCLOOP, "solver", *arguments, "--store", self.redis.url, *ports)
-        found = program.wait_for_output(r"gRPC  (\S+)\nHTTP  \S+:(\d+)")
-        program.address, program.port = found[1], int(found[2])
-        return program
-
-    def echo(self):
-        ports = free_port(), free_port()
-        program = self.start(sys.executable, "-m", "tests.benchmarks.echo", *ports)
-        program.wait_for(lambda: listening(ports[1]))
-        return ports
-
-
-def cpu_seconds(program):
-    """Of a process and its children."""
-    pid = program.process.pid
-    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in pids]
-    return sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
 def closed_loop(example, act):
@@ -217,7 +177,7 @@ def fleet(lab):
     server = lab.solver("example:linear")
     before = cpu_seconds(server)
     steps = paced(server.address, 200, period=0.1, deadline=0.1, seconds=20)
-    cores = (cpu_seconds(server) - before) / 20
+    (cores,) = (cpu_seconds(server) - before) / 20
     print(f"200 plants at 10 Hz: {summary(*steps)}; the replica used {cores:.2f} cores")
 
 
@@ -232,7 +192,7 @@ def learner(lab):
             [loop() for _ in range(1000)]
     program = lab.start(*MPCLOOP, "learner", "example:linear", "--store", lab.redis.url)
     steps = paced(server.address, 1, period=0.01, deadline=0.01, seconds=20)
-    print(f"100 Hz, a learner on {cpu_seconds(program) / 20:.2f} cores: {summary(*steps)}")
+    print(f"100 Hz, a learner on {cpu_seconds(program).sum() / 20:.2f} cores: {summary(*steps)}")
 
 
 def hammer(port, seconds, depth=50):
@@ -259,8 +219,8 @@ def workers(lab, seconds=6, connections=16):
         before = cpu_seconds(server)
         with ThreadPoolExecutor(connections) as threads:
             steps = sum(threads.map(hammer, [server.port] * connections, [seconds] * connections))
-        cores = (cpu_seconds(server) - before) / seconds
-        print(f"--workers {count}: {steps / seconds:.0f} steps a second, on {cores:.2f} cores")
+        cores = ((cpu_seconds(server) - before) / seconds)[-count:].round(2)
+        print(f"--workers {count}: {steps / seconds:.0f} steps a second, on {cores} cores")
         server.kill()
 
 
