@@ -1,6 +1,6 @@
 """The slightly unstable plant of Dean, Mania, Matni, Recht and Tu, under a poor first guess.
 
-The mean stage cost starts near 57 without probing. The best possible is 32.80426.
+The mean stage cost starts near 55 without probing. The best possible is 32.80426.
 """
 
 import numpy as np
@@ -24,4 +24,12 @@ class Plant(SimulatedPlant):
     def _advance(self, action: Array) -> float:
         cost = self._q * self.state @ self.state + action @ action
         self.state = truth.a @ self.state + truth.b @ action + self._rng.standard_normal(3)
-        return cost
+        return float(cost)
+
+
+def rollouts(count: int, rng: np.random.Generator, steps: int = 6) -> tuple[Array, Array, Array]:
+    """Return the states, actions and next states of runs from rest, under unit normal inputs."""
+    x, u = np.zeros((count, steps + 1, 3)), rng.standard_normal((count, steps, 3))
+    for t in range(steps):
+        x[:, t + 1] = x[:, t] @ truth.a.T + u[:, t] @ truth.b.T + rng.standard_normal((count, 3))
+    return x[:, :-1].reshape(-1, 3), u.reshape(-1, 3), x[:, 1:].reshape(-1, 3)

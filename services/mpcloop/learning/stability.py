@@ -25,7 +25,7 @@ class Stability:
 
     def __init__(self, twin: Twin, rng: np.random.Generator) -> None:
         self._twin, self._model = twin, twin.equations.model
-        self._point = self._model.steady_state or ()
+        self._point: tuple[Array, ...] = self._model.steady_state or ()
         if self._point:
             self._constants = rng.choice(twin.data.constants, MODELS)
             slopes = self._model_slopes(rng) + self._missing_slopes()

@@ -39,11 +39,11 @@ class Design(Generic[Controller]):
         return self._controller
 
 
-def not_enough(estimate: Estimate) -> Design:
+def not_enough(estimate: Estimate, sought: str) -> Design:
     if np.isinf(estimate.error_a + estimate.error_b):
         return Design("not enough data: the states and actions do not vary independently")
     errors = f"{estimate.error_a:.3g} in A and {estimate.error_b:.3g} in B"
-    return Design(f"not enough data: no controller is certified for errors of {errors}")
+    return Design(f"not enough data: no {sought} is certified for errors of {errors}")
 
 
 def lyapunov_bound(

@@ -4,6 +4,7 @@ After Dean, Tu, Matni and Recht, "Safely learning to control the constrained lin
 regulator". K is a `Response`, and ℓ1 bounds on it take the place of the H∞ bound.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mpcloop.lqr import arguments as check
 from mpcloop.lqr.certificates import Design
-from mpcloop.lqr.programs import Responses, solved
+from mpcloop.lqr.programs import Responses, solved, value_of
 from mpcloop.lqr.reach import Reach
 from mpcloop.lqr.response import Response
 from mpcloop.lqr.system import System
@@ -67,25 +68,29 @@ def explore_safely(
 def _search(reach: Reach, bounds: Array, q: Array, r: Array, length: int) -> Design[Response]:
     """Suppose ever larger echoes, for as long as that lowers the cost."""
     phi, echo = Responses(reach.model, length), cp.Parameter(nonneg=True)
-    below, above = reach.ranges(phi.states, phi.actions, echo)
-    room = np.r_[-bounds[0], bounds[1]]
+    unit = reach.push  # of the program, since a solver's tolerances are absolute
+    scaled = replace(
+        reach, noise=reach.noise / unit, probe=reach.probe / unit, start=reach.start / unit
+    )
+    below, above = scaled.ranges(phi.states, phi.actions, echo)
+    room = np.r_[-bounds[0], bounds[1]] / unit
     limited = np.flatnonzero(np.isfinite(room))
     constraints = [
         *phi.achievable,
-        reach.echo(below, above, phi.tail, echo) <= echo - MARGIN * reach.push,
+        scaled.echo(below, above, phi.tail, echo) <= echo - MARGIN,
         *(cp.hstack([below, above])[i] <= room[i] - MARGIN * abs(room[i]) for i in limited),
     ]
     program, least = cp.Problem(cp.Minimize(phi.energy(q, r)), constraints), np.inf
     best: Design[Response] = Design(
         "no controller is certified to keep the bounds: lower the probe or the model's errors"
     )
-    for supposed in ECHOES * reach.push:
+    for supposed in ECHOES:
         echo.value = supposed
-        found = solved(program)
-        if best.ok and not (found and program.value < least):
+        cost = value_of(program).item() if solved(program) else np.inf
+        if best.ok and cost >= least:
             break
-        if found and (design := certify(reach, phi.value(), supposed, bounds, q, r)):
-            best, least = design, program.value
+        if cost < np.inf and (design := certify(reach, phi.value(), supposed * unit, bounds, q, r)):
+            best, least = design, cost
     return best
 
 
@@ -94,8 +99,8 @@ def certify(
 ) -> Design[Response] | None:
     """Evaluate the conditions on the controller itself. No solver takes part."""
     states, actions = np.hstack(list(response.states)), np.hstack(list(response.actions))
-    below, above = (np.asarray(side.value) for side in reach.ranges(states, actions, echo))
-    holds = reach.echo(below, above, response.tail, echo).value <= echo
+    below, above = (value_of(side) for side in reach.ranges(states, actions, echo))
+    holds = value_of(reach.echo(below, above, response.tail, echo)) <= echo
     if not (holds and (-below >= bounds[0]).all() and (above <= bounds[1]).all()):
         return None
     ranges, n = np.array([-below, above]), reach.model.states

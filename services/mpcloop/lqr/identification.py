@@ -64,7 +64,7 @@ def identify(
         left_out = residuals / (1 - leverage[:, None])
         draws = _refit_errors(left_out, influence, np.random.default_rng(seed))
         errors = [
-            np.quantile(np.linalg.matrix_norm(part, ord=2), (1 + confidence) / 2)
+            float(np.quantile(np.linalg.matrix_norm(part, ord=2), (1 + confidence) / 2))
             for part in np.split(draws, [size], axis=-1)
         ]
     return Estimate(fit[:, :size], fit[:, size:], errors[0], errors[1], noise)

@@ -1,7 +1,6 @@
 """What the convex programs share."""
 
 import warnings
-from numbers import Integral
 from typing import Any
 
 import cvxpy as cp
@@ -24,16 +23,25 @@ def solved(program: cp.Problem, solver: str = cp.CLARABEL, **settings: Any) -> b
     return program.status in cp.settings.SOLUTION_PRESENT
 
 
+def value_of(expression: Any) -> Array:
+    return np.asarray(expression.value, float)
+
+
+def action_unit(system: System) -> float:
+    """Return the action that moves the state by 1. Solvers want their variables near that size."""
+    return float(1 / (np.linalg.norm(system.b, 2) or 1))
+
+
 class Responses:
     """Variables for `scale` times Φx and Φu. Their L matrices stand side by side."""
 
     def __init__(self, system: System, length: int, scale: Any = 1.0) -> None:
         size, longest = system.states, MOST_TAPS // system.states
-        if not isinstance(length, Integral) or not 2 <= length <= longest:
+        if not isinstance(length, int | np.integer) or not 2 <= length <= longest:
             raise InputError("length", f"expected 2 to {longest} for {size} states, got {length!r}")
         self._system, self._length = system, length
         self.states = cp.Variable((size, length * size))
-        self.actions = cp.Variable((system.actions, length * size))
+        self.actions = action_unit(system) * cp.Variable((system.actions, length * size))
         following = system.a @ self.states + system.b @ self.actions
         self.tail = following[:, -size:]
         self.achievable = [
@@ -43,10 +51,10 @@ class Responses:
 
     def energy(self, q: Array, r: Array) -> cp.Expression:
         """Return ‖Φ‖₂², in units that make it near 1 whatever those of Q and R are."""
-        unit = np.trace(q) + np.trace(r) * 1e-2
+        unit = np.trace(q) + np.trace(r) * (action_unit(self._system) / 10) ** 2
         weighted = cp.vstack([root(q / unit) @ self.states, root(r / unit) @ self.actions])
         return cp.sum_squares(weighted)
 
     def value(self, scale: float = 1.0) -> Response:
-        actions = np.array(np.hsplit(np.asarray(self.actions.value) / scale, self._length))
+        actions = np.array(np.hsplit(value_of(self.actions) / scale, self._length))
         return Response.of(self._system.a, self._system.b, actions)

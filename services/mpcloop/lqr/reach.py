@@ -39,7 +39,7 @@ class Reach:
         """Return the most that each entry of −(x, u) can ever be, and of (x, u)."""
         phi, length = cp.vstack([states, actions]), states.shape[1] // self.model.states
 
-        def each_step(block: Array) -> Array:
+        def each_step(block: Array) -> np.ndarray:
             return np.kron(np.eye(length), block.reshape(len(block), -1))
 
         free = cp.hstack([phi @ each_step(self.start), np.zeros((phi.shape[0], 1))])

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mpcloop.lqr.certificates import Design, loop_gain, lyapunov_bound, not_enough, response_bound
 from mpcloop.lqr.identification import Estimate
-from mpcloop.lqr.programs import Responses, solved
+from mpcloop.lqr.programs import Responses, action_unit, solved, value_of
 from mpcloop.lqr.response import Response
 from mpcloop.problem import Array
 
@@ -22,11 +22,12 @@ SLACK = 1e-6  # added to multipliers, which a solver leaves on the very edge
 
 def robust_gain(estimate: Estimate, q: ArrayLike, r: ArrayLike) -> Design[Array]:
     """Find a static gain K = Z·X⁻¹ with one Lyapunov function xᵀX⁻¹x for all the plants."""
-    q, r = estimate.weights(q, r)
+    (q, r), refusal = estimate.weights(q, r), not_enough(estimate, "gain")
     if np.isinf(estimate.error_a + estimate.error_b):
-        return not_enough(estimate)
+        return refusal
     n, m = estimate.states, estimate.actions
-    x, z = cp.Variable((n, n), symmetric=True), cp.Variable((m, n))
+    x, moves = cp.Variable((n, n), symmetric=True), cp.Variable((m, n))
+    z, price = action_unit(estimate) * moves, action_unit(estimate) ** 2 * r
     effort, multipliers = cp.Variable((m, m), symmetric=True), cp.Variable(2, nonneg=True)
     noise = estimate.noise / (np.linalg.norm(estimate.noise, 2) or 1) + LEAST_NOISE * np.eye(n)
     left = x - noise - cp.sum(multipliers) * np.eye(n)
@@ -39,16 +40,16 @@ def robust_gain(estimate: Estimate, q: ArrayLike, r: ArrayLike) -> Design[Array]
             [np.zeros((n + m, n)), echo, _split(multipliers, n, m)],
         ]
     )
-    cost = (cp.trace(q @ x) + cp.trace(r @ effort)) / (np.trace(q) + np.trace(r))
-    constraints = [decrease >> 0, cp.bmat([[effort, z], [z.T, x]]) >> 0]
+    cost = (cp.trace(q @ x) + cp.trace(price @ effort)) / (np.trace(q) + np.trace(price))
+    constraints = [decrease >> 0, cp.bmat([[effort, moves], [moves.T, x]]) >> 0]
     if not solved(cp.Problem(cp.Minimize(cost), constraints)):
-        return not_enough(estimate)
+        return refusal
 
-    covariance = np.asarray(x.value)
-    gain, found = z.value @ np.linalg.pinv(covariance), np.abs(multipliers.value) + SLACK
+    covariance = value_of(x)
+    gain, found = value_of(z) @ np.linalg.pinv(covariance), np.abs(value_of(multipliers)) + SLACK
     bound = lyapunov_bound(estimate, q, r, gain, covariance, found)
     if np.isinf(bound):
-        return not_enough(estimate)
+        return refusal
     return Design("certified", bound, {"covariance": covariance, "multipliers": found}, gain)
 
 
@@ -62,11 +63,12 @@ def robust_response(
     The variables are Φ / (1 − γ). A Gram matrix bounds the H∞ norm at every frequency at once.
     """
     q, r = estimate.weights(q, r)
+    refusal = not_enough(estimate, f"response of {length} steps")
     n, m = estimate.states, estimate.actions
     scale, multipliers = cp.Variable(), cp.Variable(2, nonneg=True)
     phi = Responses(estimate, length, scale)
     if np.isinf(estimate.error_a + estimate.error_b):
-        return not_enough(estimate)
+        return refusal
     taps, peak = length * n, cp.sum(multipliers)
     joint = cp.Variable((taps + n + m,) * 2, PSD=True)
     diagonals = sum(
@@ -82,14 +84,14 @@ def robust_response(
     ]
     # An interior-point step on this cone takes seconds, and the certificate needs no accuracy.
     program = cp.Problem(cp.Minimize(phi.energy(q, r)), constraints)
-    if not solved(program, cp.SCS, eps=1e-4, max_iters=2500) or not scale.value > 0:
-        return not_enough(estimate)
+    if not solved(program, cp.SCS, eps=1e-4, max_iters=2500) or not value_of(scale) > 0:
+        return refusal
 
-    response, found = phi.value(float(scale.value)), np.abs(multipliers.value) + SLACK
+    response, found = phi.value(float(value_of(scale))), np.abs(value_of(multipliers)) + SLACK
     gamma = loop_gain(estimate, response, found)
     bound = response_bound(estimate, q, r, response, gamma)
     if np.isinf(bound):
-        return not_enough(estimate)
+        return refusal
     return Design("certified", bound, {"gamma": np.array(gamma), "multipliers": found}, response)
 
 
