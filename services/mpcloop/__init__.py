@@ -4,11 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mpcloop.control import Estimator
     from mpcloop.engine import Solution, Solver, Status
     from mpcloop.loop import Loop
     from mpcloop.problem import InputError, Problem, ProblemError
 
-__all__ = ["InputError", "Loop", "Problem", "ProblemError", "Solution", "Solver", "Status"]
+__all__ = [
+    "Estimator",
+    "InputError",
+    "Loop",
+    "Problem",
+    "ProblemError",
+    "Solution",
+    "Solver",
+    "Status",
+]
 
 # Names load on first use, so that the command line starts without CasADi and numba.
 _HOMES = {
@@ -18,6 +28,7 @@ _HOMES = {
     "Solution": "engine",
     "Solver": "engine",
     "Status": "engine",
+    "Estimator": "control",
     "Loop": "loop",
 }
 

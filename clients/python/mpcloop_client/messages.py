@@ -31,6 +31,7 @@ class Step:
     action: Values = None
     source: str = ""
     theta_version: int = 0
+    measurement: Values = None
 
 
 @dataclass(slots=True)
@@ -117,6 +118,8 @@ class Reply(Details):
     stored: int = 0
     flushed: bool = False
     interface: str = ""
+    estimate: Array = field(default_factory=lambda: NOTHING)
+    estimated: bool = False
 
 
 @dataclass(repr=False)
@@ -137,7 +140,7 @@ class Solution(Details):
 
 @dataclass(frozen=True)
 class Description:
-    """A served problem. The five dicts give each name's shape, in declaration order."""
+    """A served problem. The dicts give each name's shape, in declaration order."""
 
     name: str
     horizon: int
@@ -147,6 +150,7 @@ class Description:
     actions: dict[str, tuple[int, ...]]
     forecasts: dict[str, tuple[int, ...]]
     constants: dict[str, tuple[int, ...]]
+    measurements: dict[str, tuple[int, ...]]
     learnables: dict[str, tuple[int, ...]]
     action_lower: Array
     action_upper: Array
@@ -162,6 +166,19 @@ def snapshot(values: Values, name: str) -> Values:
     if not isinstance(values, np.ndarray) and isinstance(values, Mapping):
         return {str(key): _floats(part, f"{name}.{key}") for key, part in values.items()}
     return _floats(values, name)
+
+
+def readings(values: Values) -> Values:
+    """Copy measurements. One that is None is missing."""
+    if isinstance(values, Mapping):
+        values = {name: _none_as_nan(part) for name, part in values.items() if part is not None}
+    return snapshot(_none_as_nan(values), "measurement")
+
+
+def _none_as_nan(values: Values) -> Values:
+    if isinstance(values, list | tuple):
+        return [math.nan if value is None else value for value in values]
+    return values
 
 
 def number(value: Any, name: str) -> float | None:

@@ -50,7 +50,7 @@ class DescribeReply(_message.Message):
     def __init__(self, problems: _Optional[_Iterable[_Union[Problem, _Mapping]]] = ...) -> None: ...
 
 class Problem(_message.Message):
-    __slots__ = ("name", "horizon", "dt", "discount", "states", "actions", "forecasts", "constants", "learnables", "action_lower", "action_upper", "theta", "theta_version", "interface")
+    __slots__ = ("name", "horizon", "dt", "discount", "states", "actions", "forecasts", "constants", "learnables", "action_lower", "action_upper", "theta", "theta_version", "interface", "measurements")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HORIZON_FIELD_NUMBER: _ClassVar[int]
     DT_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class Problem(_message.Message):
     THETA_FIELD_NUMBER: _ClassVar[int]
     THETA_VERSION_FIELD_NUMBER: _ClassVar[int]
     INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    MEASUREMENTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     horizon: int
     dt: float
@@ -79,7 +80,8 @@ class Problem(_message.Message):
     theta: _containers.RepeatedScalarFieldContainer[float]
     theta_version: int
     interface: str
-    def __init__(self, name: _Optional[str] = ..., horizon: _Optional[int] = ..., dt: _Optional[float] = ..., discount: _Optional[float] = ..., states: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., actions: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., forecasts: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., constants: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., learnables: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., action_lower: _Optional[_Iterable[float]] = ..., action_upper: _Optional[_Iterable[float]] = ..., theta: _Optional[_Iterable[float]] = ..., theta_version: _Optional[int] = ..., interface: _Optional[str] = ...) -> None: ...
+    measurements: _containers.RepeatedCompositeFieldContainer[Field]
+    def __init__(self, name: _Optional[str] = ..., horizon: _Optional[int] = ..., dt: _Optional[float] = ..., discount: _Optional[float] = ..., states: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., actions: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., forecasts: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., constants: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., learnables: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., action_lower: _Optional[_Iterable[float]] = ..., action_upper: _Optional[_Iterable[float]] = ..., theta: _Optional[_Iterable[float]] = ..., theta_version: _Optional[int] = ..., interface: _Optional[str] = ..., measurements: _Optional[_Iterable[_Union[Field, _Mapping]]] = ...) -> None: ...
 
 class Field(_message.Message):
     __slots__ = ("name", "shape")
@@ -212,8 +214,9 @@ class ControlRequest(_message.Message):
     def __init__(self, problem: _Optional[str] = ..., group: _Optional[str] = ..., plant: _Optional[str] = ..., constants: _Optional[_Union[Array, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., memory: _Optional[bytes] = ..., deadline: _Optional[float] = ..., explore: _Optional[bool] = ..., gradients: _Optional[bool] = ..., trajectories: _Optional[bool] = ..., resent: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., dropped: _Optional[int] = ..., flush: _Optional[bool] = ..., interface: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("state", "forecast", "cost", "applied", "end", "episode", "number", "time", "action", "source", "theta_version")
+    __slots__ = ("state", "measurement", "forecast", "cost", "applied", "end", "episode", "number", "time", "action", "source", "theta_version")
     STATE_FIELD_NUMBER: _ClassVar[int]
+    MEASUREMENT_FIELD_NUMBER: _ClassVar[int]
     FORECAST_FIELD_NUMBER: _ClassVar[int]
     COST_FIELD_NUMBER: _ClassVar[int]
     APPLIED_FIELD_NUMBER: _ClassVar[int]
@@ -225,6 +228,7 @@ class Step(_message.Message):
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     THETA_VERSION_FIELD_NUMBER: _ClassVar[int]
     state: Array
+    measurement: Array
     forecast: Array
     cost: float
     applied: Array
@@ -235,10 +239,10 @@ class Step(_message.Message):
     action: Array
     source: str
     theta_version: int
-    def __init__(self, state: _Optional[_Union[Array, _Mapping]] = ..., forecast: _Optional[_Union[Array, _Mapping]] = ..., cost: _Optional[float] = ..., applied: _Optional[_Union[Array, _Mapping]] = ..., end: _Optional[_Union[End, str]] = ..., episode: _Optional[int] = ..., number: _Optional[int] = ..., time: _Optional[float] = ..., action: _Optional[_Union[Array, _Mapping]] = ..., source: _Optional[str] = ..., theta_version: _Optional[int] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[Array, _Mapping]] = ..., measurement: _Optional[_Union[Array, _Mapping]] = ..., forecast: _Optional[_Union[Array, _Mapping]] = ..., cost: _Optional[float] = ..., applied: _Optional[_Union[Array, _Mapping]] = ..., end: _Optional[_Union[End, str]] = ..., episode: _Optional[int] = ..., number: _Optional[int] = ..., time: _Optional[float] = ..., action: _Optional[_Union[Array, _Mapping]] = ..., source: _Optional[str] = ..., theta_version: _Optional[int] = ...) -> None: ...
 
 class ControlReply(_message.Message):
-    __slots__ = ("action", "status", "fallback", "source", "violated", "theta_version", "value", "plan", "memory", "episode", "number", "stored", "flushed", "interface", "details")
+    __slots__ = ("action", "status", "fallback", "source", "violated", "theta_version", "value", "plan", "memory", "episode", "number", "stored", "flushed", "interface", "details", "estimate", "estimated")
     ACTION_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     FALLBACK_FIELD_NUMBER: _ClassVar[int]
@@ -254,6 +258,8 @@ class ControlReply(_message.Message):
     FLUSHED_FIELD_NUMBER: _ClassVar[int]
     INTERFACE_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_FIELD_NUMBER: _ClassVar[int]
     action: _containers.RepeatedScalarFieldContainer[float]
     status: str
     fallback: bool
@@ -269,4 +275,6 @@ class ControlReply(_message.Message):
     flushed: bool
     interface: str
     details: Details
-    def __init__(self, action: _Optional[_Iterable[float]] = ..., status: _Optional[str] = ..., fallback: _Optional[bool] = ..., source: _Optional[str] = ..., violated: _Optional[_Iterable[str]] = ..., theta_version: _Optional[int] = ..., value: _Optional[float] = ..., plan: _Optional[_Iterable[float]] = ..., memory: _Optional[bytes] = ..., episode: _Optional[int] = ..., number: _Optional[int] = ..., stored: _Optional[int] = ..., flushed: _Optional[bool] = ..., interface: _Optional[str] = ..., details: _Optional[_Union[Details, _Mapping]] = ...) -> None: ...
+    estimate: _containers.RepeatedScalarFieldContainer[float]
+    estimated: bool
+    def __init__(self, action: _Optional[_Iterable[float]] = ..., status: _Optional[str] = ..., fallback: _Optional[bool] = ..., source: _Optional[str] = ..., violated: _Optional[_Iterable[str]] = ..., theta_version: _Optional[int] = ..., value: _Optional[float] = ..., plan: _Optional[_Iterable[float]] = ..., memory: _Optional[bytes] = ..., episode: _Optional[int] = ..., number: _Optional[int] = ..., stored: _Optional[int] = ..., flushed: _Optional[bool] = ..., interface: _Optional[str] = ..., details: _Optional[_Union[Details, _Mapping]] = ..., estimate: _Optional[_Iterable[float]] = ..., estimated: _Optional[bool] = ...) -> None: ...

@@ -17,6 +17,7 @@ from mpcloop_client.messages import (
     Step,
     Values,
     number,
+    readings,
     snapshot,
 )
 from mpcloop_client.session import PATIENCE, Session, log
@@ -52,21 +53,23 @@ class AsyncPlant:
 
     async def step(
         self,
-        state: Values,
+        state: Values = None,
         forecast: Values = None,
         cost: float | None = None,
         applied: Values = None,
         *,
+        measurement: Values = None,
         deadline: float | None = None,
         gradients: bool = False,
         trajectories: bool = False,
     ) -> Reply:
         """Return the action to apply now. `cost` and `applied` describe the step before.
 
+        A problem with sensors takes a `measurement` instead of the state; any part may be missing.
         If no reply comes in time, this is the next move of the last plan, marked as a fallback.
         Once that plan is used up it raises `Unavailable`; a later call may succeed again.
         """
-        step = self._next_step(state, forecast, cost, applied)
+        step = self._next_step(state, measurement, forecast, cost, applied)
         request = self._session.request(step, self._memory)
         request.deadline = self._deadline if deadline is None else _seconds(deadline)
         request.explore = self._explore
@@ -93,16 +96,18 @@ class AsyncPlant:
 
     async def end(
         self,
-        state: Values,
+        state: Values = None,
         cost: float | None = None,
         terminal: bool = False,
         applied: Values = None,
+        *,
+        measurement: Values = None,
     ) -> None:
         """Log the episode's last state. The next `step` starts another episode.
 
         `terminal` says that nothing follows this state, as when a goal is reached.
         """
-        step = self._next_step(state, None, cost, applied)
+        step = self._next_step(state, measurement, None, cost, applied)
         step.end = TERMINAL if terminal else TRUNCATED
         try:
             if not await self._session.flush(step, self._memory):
@@ -126,7 +131,9 @@ class AsyncPlant:
         self._played: Array | None = None
         self._alone = False  # the last move was played without the service
 
-    def _next_step(self, state: Values, forecast: Values, cost: Values, applied: Values) -> Step:
+    def _next_step(
+        self, state: Values, measurement: Values, forecast: Values, cost: Values, applied: Values
+    ) -> Step:
         # A step that fails still uses up its number: time has passed, and the learner must not
         # join the steps on either side of it into one transition.
         self._number += 1
@@ -141,6 +148,7 @@ class AsyncPlant:
             self._episode,
             self._number - 1,
             time.time(),
+            measurement=None if measurement is None else readings(measurement),
         )
 
     def _play(self, step: Step, move: int, error: ClientError) -> Reply:

@@ -2,5 +2,6 @@
 
 from mpcloop.control.controller import Controller
 from mpcloop.control.decision import Decision, Memory, Source
+from mpcloop.control.estimation import Estimate, Estimator
 
-__all__ = ["Controller", "Decision", "Memory", "Source"]
+__all__ = ["Controller", "Decision", "Estimate", "Estimator", "Memory", "Source"]

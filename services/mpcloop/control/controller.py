@@ -6,6 +6,7 @@
 4. the `safe` action.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mpcloop.control.decision import Decision, Memory, Source
+from mpcloop.control.estimation import Estimate, Estimator
 from mpcloop.control.limits import Limits
 from mpcloop.control.situation import Situation, take
 from mpcloop.engine import Solution, Solver
@@ -37,6 +39,10 @@ class Controller:
         return Limits(self.model)
 
     @cached_property
+    def estimator(self) -> Estimator:
+        return Estimator(self.model)
+
+    @cached_property
     def _relaxed(self) -> Solver:
         return self.solver.relaxed()
 
@@ -45,6 +51,53 @@ class Controller:
         self.limits.prepare()
         if self._recovers:
             _ = self._relaxed
+        if self.model.sensors:
+            self.estimator.prepare()
+
+    def observe(
+        self,
+        measurement: Array,
+        forecast: Array | None = None,
+        memory: Memory | None = None,
+        theta: Array | None = None,
+        seed: int | np.random.Generator | None = None,
+        *,
+        constants: Array | None = None,
+        applied: Array | None = None,
+        deadline: float | None = None,
+        threads: int | None = None,
+        gradients: bool = False,
+        **options: Any,
+    ) -> Decision:
+        """Like `step`, from measurements that are NaN where missing. The memory has the estimate.
+
+        Gradients by θ pass through the estimator, with the memory that was given held fixed.
+        """
+        memory = memory or Memory()
+        previous = memory.previous if applied is None else applied
+        due = None if deadline is None else perf_counter() + deadline
+        now = Situation(measurement, forecast, theta, previous, constants, due, threads)
+        estimate = self.estimate(now, memory, gradients)
+        left = None if due is None else max(due - perf_counter(), 1e-9)
+        options |= {"constants": constants, "applied": applied, "gradients": gradients}
+        decision = self.step(
+            estimate.state, forecast, memory, theta, seed, deadline=left, threads=threads, **options
+        )
+        decision.memory.estimate = estimate
+        if estimate.dstate_dtheta is not None:
+            found, slopes = decision.solution, estimate.dstate_dtheta
+            found.daction_dtheta[...] += found.daction_dstate @ slopes
+            found.dvalue_dtheta[...] += (found.dvalue_dstate[..., None, :] @ slopes)[..., 0, :]
+        return decision
+
+    def estimate(self, now: Situation, memory: Memory, gradients: bool = False) -> Estimate:
+        """Estimate from the measurement `now.state`, after any steps that went unobserved."""
+        last = memory.estimate
+        if last is not None and memory.unobserved is not None:
+            for action in memory.unobserved:
+                blind = replace(now, state=np.nan * now.state, previous=action)
+                last = self.estimator.skip(blind, last)
+        return self.estimator.update(now, last, gradients)
 
     def step(
         self,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from mpcloop.control.estimation import Estimate
 from mpcloop.engine import Solution
 from mpcloop.problem import Array
 
@@ -25,6 +26,8 @@ class Memory:
     previous: Array | None = None  # (nu,) the last action; all NaN where there is none
     plan: Array | None = None  # (moves, nu) from the last action on; NaN past its end
     warm: Solution | None = None  # only a cache: it never leaves the process
+    estimate: Estimate | None = None  # for a problem with measurements
+    unobserved: Array | None = None  # (steps, nu) the actions between that estimate and `previous`
 
 
 @dataclass(slots=True)

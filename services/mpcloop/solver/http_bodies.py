@@ -18,7 +18,6 @@ Whole = Annotated[int, Field(ge=0, lt=EPISODES)]
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    state: Numbers
     forecast: MaybeNumbers = None
     constants: MaybeNumbers = None
     group: str | None = Field(None, description="Instead of the query's.")
@@ -27,6 +26,7 @@ class _Body(BaseModel):
 
 
 class SolveBody(_Body):
+    state: Numbers
     theta: MaybeNumbers = None
     action: MaybeNumbers = Field(None, description="Pins the first action; `value` is then Q.")
     previous_action: MaybeNumbers = None
@@ -35,6 +35,8 @@ class SolveBody(_Body):
 
 class StepBody(_Body):
     plant: str
+    state: MaybeNumbers = None
+    measurement: MaybeNumbers = Field(None, description="Instead of `state`; null where missing.")
     memory: str | None = Field(None, description="From the last reply. None starts an episode.")
     cost: float | None = Field(None, description="Of the previous step.")
     applied: MaybeNumbers = Field(None, description="What the actuator did at the previous step.")
@@ -73,6 +75,8 @@ class StepAnswer(_Answer):
     episode: int
     number: int
     flushed: bool
+    estimate: dict[str, Any] | None = Field(None, description="The state, from measurements.")
+    estimated: bool | None = Field(None, description="False if it is only the model's prediction.")
 
 
 class Refusal(BaseModel):

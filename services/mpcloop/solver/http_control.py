@@ -67,7 +67,11 @@ class HttpControl:
         request = _control_request(name, group, StepBody.model_validate_json(raw))
         reply, finish = await self._dispatcher.step(request)
         asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
-        return self._common(name, reply) | {
+        found = self._common(name, reply)
+        if len(reply.estimate):
+            states = self._service.served(name).schema.states
+            found |= {"estimate": states.named(reply.estimate), "estimated": reply.estimated}
+        return found | {
             "source": reply.source,
             "violated": reply.violated,
             "plan": reply.plan.tolist(),
@@ -103,7 +107,9 @@ def _control_request(name: str, group: str, body: StepBody) -> ControlRequest:
         body.group or group,
         body.plant,
         body.constants,
-        Step(body.state, body.forecast, body.cost, body.applied, *place),
+        Step(
+            body.state, body.forecast, body.cost, body.applied, *place, measurement=body.measurement
+        ),
         memory,
         body.deadline,
         body.explore,

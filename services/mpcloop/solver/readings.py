@@ -25,10 +25,11 @@ STORED_SOURCES = {
 @dataclass(slots=True)
 class Reading:
     step: Step
-    state: Array
+    state: Array  # with measurements, the estimate: NaN until one is made
     forecast: Array | None  # (rows, n); None if there is none
     previous: Array | None  # the action that was applied
     constants: Array | None
+    measurement: Array | None
 
 
 class Reader:
@@ -46,13 +47,28 @@ class Reader:
 
     def read(self, step: Step, constants: Array | None) -> Reading:
         schema, forecast, applied = self._schema, None, None
-        state = _vector(schema.states, step.state, "state")
+        if schema.measurements.size or step.measurement is not None:
+            state, measurement = np.full(schema.states.size, np.nan), self._measurement(step)
+        else:
+            state, measurement = _vector(schema.states, step.state, "state"), None
         if step.forecast is not None or (schema.forecasts.size and not step.end):
             forecast = schema.forecast_rows(step.forecast)
         if step.applied is not None:
             applied = _vector(schema.actions, step.applied, "applied")
         _check_scalars(step)
-        return Reading(step, state, forecast if schema.forecasts.size else None, applied, constants)
+        forecast = forecast if schema.forecasts.size else None
+        return Reading(step, state, forecast, applied, constants, measurement)
+
+    def _measurement(self, step: Step) -> Array:
+        name, sensors = self._schema.name, self._schema.measurements
+        if not sensors.size:
+            raise InputError("measurement", f"{name!r} declares none; send its `state`")
+        if step.state is not None or step.measurement is None:
+            reason = f"{name!r} takes a `measurement` ({', '.join(sensors)}), and no `state`"
+            raise InputError("measurement" if step.state is None else "state", reason)
+        # A gRPC message cannot tell an empty list from an empty dict.
+        empty = isinstance(step.measurement, np.ndarray) and not step.measurement.size
+        return sensors.partial({} if empty else step.measurement)
 
     def played(self, step: Step) -> Array | None:
         """Return the checked action of a resent step."""
@@ -76,7 +92,7 @@ class Reader:
     ) -> Entry:
         step, forecast, whole = reading.step, reading.forecast, b""
         key = (episode.key, step.episode, step.number, step.time or time.time())
-        fields = (
+        fields: tuple = (
             *key,
             version,
             STORED_SOURCES.get(source, Source.MPC),
@@ -88,6 +104,8 @@ class Reader:
             self._no_forecast if forecast is None else forecast[0],
             NOTHING if reading.constants is None else reading.constants,
         )
+        if reading.measurement is not None:
+            fields += (reading.measurement,)
         if forecast is not None and len(forecast) > 1:
             rows = forecast.take(self._stages, axis=0, mode="clip")
             whole = _pack((*key, rows), self._forecast_record)

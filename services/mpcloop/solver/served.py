@@ -20,7 +20,7 @@ class Served:
     def __init__(self, problem: Problem | Model) -> None:
         self.controller = Controller(problem)
         self.schema = self.controller.schema
-        self.reader, self.codec = Reader(self.schema), MemoryCodec(self.schema)
+        self.reader, self.codec = Reader(self.schema), MemoryCodec(self.controller)
 
     def describe(self, version: Version) -> Description:
         schema = self.schema
@@ -33,6 +33,7 @@ class Served:
             actions=schema.actions.shapes,
             forecasts=schema.forecasts.shapes,
             constants=schema.constants.shapes,
+            measurements=schema.measurements.shapes,
             learnables=schema.theta.shapes,
             action_lower=schema.action_lower,
             action_upper=schema.action_upper,

@@ -13,7 +13,7 @@ SAMPLES = 64
 def check_solvable(controller: Controller, group: Group, theta: Array) -> None:
     """Refuse a θ that fails on over a tenth of the recent states that the θ in force solves."""
     steps = group.steps.latest(SAMPLES).records
-    steps = steps[steps["end"] == End.NO]
+    steps = steps[(steps["end"] == End.NO) & np.isfinite(steps["state"]).all(axis=1)]
     if not len(steps):  # nothing is logged yet, so try all zeros and all ones
         steps = np.zeros(2, steps.dtype)
         steps["state"][1] = steps["forecast"][1] = steps["constants"][1] = 1

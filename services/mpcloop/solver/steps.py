@@ -7,7 +7,8 @@ from time import perf_counter
 
 import numpy as np
 
-from mpcloop.control import Decision, Source
+from mpcloop.control import Decision, Memory, Source
+from mpcloop.control.situation import Situation
 from mpcloop.monitor import Meter
 from mpcloop.problem import Array, InputError
 from mpcloop.solver import quotas
@@ -72,10 +73,12 @@ class Stepper:
         reply = Reply(theta_version=version.number, episode=step.episode, number=step.number)
         if step.end:
             episode.sent = None
+            _estimate_last(served, reading, memory, version, budget)
             entry = served.reader.entry(episode, reading, None, "", version.number)
             return reply, partial(self._recorder.add, entry)
-        decision = served.controller.step(
-            reading.state,
+        controller, measured = served.controller, reading.measurement
+        decision = (controller.step if measured is None else controller.observe)(
+            reading.state if measured is None else measured,
             reading.forecast,
             memory,
             version.theta,
@@ -86,7 +89,10 @@ class Stepper:
             gradients=request.gradients,
         )
         _report(reply, served, reading, version, decision)
-        reply.memory = served.codec.encode(reply.plan, step.episode, step.number)
+        if estimate := decision.memory.estimate:
+            reading.state, reply.estimate = estimate.state, estimate.state.copy()
+            reply.estimated = estimate.ok
+        reply.memory = served.codec.encode(reply.plan, estimate, step.episode, step.number)
         reply.stored = episode.stored
         if request.gradients or request.trajectories:
             reply.having(details(decision, request.gradients, request.trajectories))
@@ -140,6 +146,17 @@ class Stepper:
             )
         if lost := request.dropped + len(faults):
             self._meter.count("dropped", request.problem, lost)
+
+
+def _estimate_last(
+    served: Served, reading: Reading, memory: Memory, version: Version, budget: float
+) -> None:
+    """Give an episode's last record a state too. It comes with no forecast of its own."""
+    if reading.measurement is not None and memory.estimate:
+        forecast = served.controller.estimator.window.forecast(memory.estimate.window)
+        given = forecast, version.theta, reading.previous, reading.constants
+        now = Situation(reading.measurement, *given, perf_counter() + budget, None)
+        reading.state = served.controller.estimate(now, memory).state
 
 
 def _report(

@@ -17,7 +17,7 @@ from mpcloop_client.wire.arrays import (
 )
 
 SOLVE_INPUTS = ("state", "forecast", "theta", "action", "previous_action", "constants")
-LAYOUTS = ("states", "actions", "forecasts", "constants", "learnables")
+LAYOUTS = ("states", "actions", "forecasts", "constants", "measurements", "learnables")
 
 
 def encode_solve(request: SolveRequest) -> pb.SolveRequest:

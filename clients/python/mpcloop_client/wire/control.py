@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpcloop_client import mpcloop_pb2 as pb
-from mpcloop_client.messages import ControlRequest, Reply, Step
+from mpcloop_client.messages import NOTHING, ControlRequest, Reply, Step
 from mpcloop_client.wire.arrays import (
     decode_details,
     encode_details,
@@ -55,7 +55,7 @@ def _write_step(step: Step, message: pb.Step) -> None:
     for name in ("cost", "time"):
         if (number := getattr(step, name)) is not None:
             setattr(message, name, number)
-    for name in ("state", "forecast", "applied", "action"):
+    for name in ("state", "measurement", "forecast", "applied", "action"):
         if (values := getattr(step, name)) is not None:
             write(values, getattr(message, name))
     if step.end or step.source:
@@ -79,7 +79,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 
 
 def encode_reply(reply: Reply) -> pb.ControlReply:
-    return pb.ControlReply(
+    message = pb.ControlReply(
         action=reply.action.tolist(),
         status=reply.status,
         fallback=reply.fallback,
@@ -96,6 +96,9 @@ def encode_reply(reply: Reply) -> pb.ControlReply:
         interface=reply.interface,
         details=encode_details(reply, listed),
     )
+    if len(reply.estimate):
+        message.estimate[:], message.estimated = reply.estimate.tolist(), reply.estimated
+    return message
 
 
 def decode_reply(data: bytes) -> Reply:
@@ -116,4 +119,6 @@ def decode_reply(data: bytes) -> Reply:
         message.stored,
         message.flushed,
         message.interface,
+        np.array(message.estimate[:]) if message.estimate else NOTHING,
+        message.estimated,
     ).having(decode_details(message))
