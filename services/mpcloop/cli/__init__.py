@@ -1,6 +1,7 @@
 """The `mpcloop` command. A subcommand is imported only when it runs, so that help is instant."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -13,6 +14,8 @@ COMMANDS = {
     "solver": "Run the solver service and the monitor.",
     "learner": "Run the learner service.",
     "train": "Learn on a Gymnasium environment, and write θ and a learning curve.",
+    "import": "Add CSV, xlsx or Parquet logs to the store.",
+    "export": "Write the stored steps as CSV, xlsx or Parquet.",
     "theta": "List, compare, approve, roll back, export and import versions of θ.",
 }
 
@@ -24,7 +27,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return import_module(f"mpcloop.cli.{cmd_name}").command
+        return import_module(f"mpcloop.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -13,6 +13,7 @@ from mpcloop.store.records import Steps, forecast_dtype, plan_dtype, step_dtype
 
 DEFAULT_RETENTION = 2**30  # bytes
 FORECAST_SHARE = 0.25  # of the retention, where the problem has forecasts
+HEADER_SHARE = 0.05  # of the blocks of a large append, at most
 PLAN_BYTES = 4 * 2**20
 REPORT_SECONDS = 24 * 3600
 
@@ -30,15 +31,15 @@ class Group(Ledger):
 
     def append(self, steps: Steps, forecasts: Steps | None = None) -> None:
         """Store steps, and the whole forecasts of any of them: all or nothing."""
-        # A writer with no retention of its own must not trim what a service was told to keep.
-        retention = self._retention or int(
-            self._backend.get([(self._settings, "retention")])[0] or DEFAULT_RETENTION
-        )
-        spare = int(retention * FORECAST_SHARE) if self.schema.forecasts.size else 0
-        entries = [*self.steps.entries(steps, retention - spare)]
+        budget, spare = self._budgets()
+        entries = [*self.steps.entries(steps, budget)]
         if forecasts is not None:
             entries += self.forecasts.entries(forecasts, spare)
         self._write(entries)
+
+    def room(self) -> int:
+        """Return how many more bytes of steps fit before the oldest are dropped."""
+        return int(self._budgets()[0] * (1 - HEADER_SHARE)) - self.steps.usage().bytes
 
     def append_plans(self, plans: Steps) -> None:
         self._write([*self.plans.entries(plans, PLAN_BYTES)])
@@ -66,6 +67,15 @@ class Group(Ledger):
 
     def last_report(self) -> dict[str, Any]:
         return self._learner.get("status") or {}
+
+    def _budgets(self) -> tuple[int, int]:
+        """Return the bytes for steps, and for whole forecasts."""
+        # A writer with no retention of its own must not trim what a service was told to keep.
+        retention = self._retention or int(
+            self._backend.get([(self._settings, "retention")])[0] or DEFAULT_RETENTION
+        )
+        spare = int(retention * FORECAST_SHARE) if self.schema.forecasts.size else 0
+        return retention - spare, spare
 
     def _holder(self) -> tuple[bytes | None, str | None]:
         (raw,) = self._backend.get([self._lease])

@@ -1,0 +1,146 @@
+"""A file's cells, below its header, in the columns that a problem needs."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from charset_normalizer import from_bytes
+from python_calamine import CalamineError, CalamineWorkbook
+
+from mpcloop.logs.columns import Columns
+from mpcloop.problem import InputError
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 200  # rows
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+BLANKS = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
+ROW = "\0row"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    where: str  # the file, and the sheet
+    cells: pl.DataFrame  # by our names. Text is stripped, and a blank is null
+    rows: pl.Series  # as the user's editor numbers them
+    headers: dict[str, str]
+    unused: list[str]
+    commas_likely: bool = False  # as decimal marks, since semicolons part the cells
+
+    def fault(self, name: str, index: int, reason: str) -> InputError:
+        place = f"{self.where}, row {self.rows[int(index)]}, column {self.headers[name]!r}"
+        return InputError(place, f"{str(self.cells[name][int(index)])!r:.60} {reason}")
+
+    def refuse(self, name: str, wrong: pl.Series, reason: str) -> None:
+        if wrong.any():
+            raise self.fault(name, wrong.arg_true()[0], reason)
+
+
+def read_tables(path: Path, columns: Columns) -> list[Table]:
+    """Return the file's table, or one for each sheet that has the columns."""
+    try:
+        if path.suffix.lower() in PARQUET:
+            frame = pl.read_parquet(io.BytesIO(path.read_bytes()))
+            return [_table(str(path), frame.columns, frame, 0, columns)]
+        if path.suffix.lower() in WORKBOOKS:
+            return list(_sheets(path, columns))
+        return [_delimited(path, columns)]
+    except (OSError, CalamineError, csv.Error, pl.exceptions.PolarsError) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(str(path), f"cannot be read: {reason:.200}") from None
+
+
+def _delimited(path: Path, columns: Columns) -> Table:
+    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None:
+        raise InputError(str(path), "is not text; expected CSV, .xlsx or .parquet")
+    stream = io.StringIO(str(decoded), newline=None)
+    top = [stream.readline() for _ in range(HEADER_WITHIN)]
+    readings = [
+        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        for number, line in enumerate(top, 1)
+        for separator in SEPARATORS
+    ]
+    number, separator, header = max(readings, key=lambda reading: columns.score(reading[2]))
+    # The spare column catches rows that are longer than the header.
+    names = separator.join(map(str, range(len(header) + 1)))
+    body = "".join([names, "\n", *top[number:], stream.read()]).encode()
+    frame = pl.read_csv(body, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+    table = _table(str(path), header, frame, number, columns)
+    spare = _stripped(frame[:, -1]).is_not_null()
+    if spare.any():
+        raise InputError(
+            f"{path}, row {number + 1 + spare.arg_true()[0]}",
+            f"has more cells than the header's {len(header)}; quote any that hold {separator!r}",
+        )
+    return replace(table, commas_likely=separator == ";")
+
+
+def _sheets(path: Path, columns: Columns) -> Iterator[Table]:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) or [[]]
+            for name in book.sheet_names
+        }
+    headers = {}
+    for name, rows in sheets.items():
+        top = [(n, list(map(str, row))) for n, row in enumerate(rows[:HEADER_WITHIN], 1)]
+        headers[name] = max(top, key=lambda row: columns.score(row[1]))
+    complete = [name for name in sheets if not columns.missing(headers[name][1])]
+    for name in complete or [max(sheets, key=lambda name: columns.score(headers[name][1]))]:
+        number, header = headers[name]
+        below = sheets[name][number:]
+        frame = pl.DataFrame(
+            {str(i): _sheet_column([row[i] for row in below]) for i in range(len(header))}
+        )
+        yield _table(f"{path}, sheet {name!r}", header, frame, number, columns)
+
+
+def _sheet_column(cells: list[Any]) -> pl.Series:
+    if all(type(cell) in (float, int) or cell == "" for cell in cells):
+        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+    return pl.Series([str(cell) for cell in cells], dtype=pl.String)
+
+
+def _table(
+    where: str, header: Sequence[str], frame: pl.DataFrame, above: int, columns: Columns
+) -> Table:
+    places = columns.locate(header, f"{where}, row {above}" if above else where)
+    cells = pl.DataFrame({name: _stripped(frame[:, place]) for name, place in places.items()})
+    headers = {name: header[place].strip() for name, place in places.items()}
+    text = [name for name in places if cells[name].dtype == pl.String]
+    skipped = pl.all_horizontal(pl.col(_exactly(name)).is_null() for name in places)
+    if len(text) == len(places):
+        again = (pl.col(_exactly(name)) == headers[name] for name in text)
+        comment = frame[:, 0].cast(pl.String).str.contains(r"^\s*#($|[^\dN])")
+        skipped |= pl.all_horizontal(again).fill_null(False) | pl.lit(comment.fill_null(False))
+    cells = cells.with_row_index(ROW, above + 1).filter(~skipped)
+    if len(cells) > 1 and _holds_units(cells.row(0, named=True), columns):
+        cells = cells[1:]
+    if cells.is_empty():
+        raise InputError(where, "has no rows below its header")
+    unused = [cell for place, cell in enumerate(header) if cell and place not in places.values()]
+    return Table(where, cells.drop(ROW), cells[ROW], headers, unused)
+
+
+def _exactly(name: str) -> str:
+    """Polars takes "*" and "^...$" for patterns."""
+    return f"^{pl.escape_regex(name)}$"
+
+
+def _stripped(column: pl.Series) -> pl.Series:
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    if column.dtype != pl.String:
+        return column
+    column = column.str.strip_chars().str.strip_chars('"\ufeff\x1a')
+    return column.set(column.str.to_lowercase().is_in(BLANKS), None)
+
+
+def _holds_units(row: dict[str, Any], columns: Columns) -> bool:
+    cells = [str(row[name]) for name in columns.required if row[name] is not None]
+    return bool(cells) and not any(cell.lstrip("+-−.,")[:1].isdigit() for cell in cells)

@@ -1,0 +1,1 @@
+"""Learning from logs, with no plant attached."""
