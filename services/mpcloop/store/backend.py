@@ -25,6 +25,12 @@ class Usage(NamedTuple):
     dropped: int = 0  # records that retention removed
 
 
+def spans(numbers: Sequence[int]) -> list[tuple[int, int]]:
+    """Return rising block numbers as ranges (first, last): just one, if none is skipped."""
+    unbroken = numbers and numbers[-1] - numbers[0] + 1 == len(numbers)
+    return [(numbers[0], numbers[-1])] if unbroken else [(n, n) for n in numbers]
+
+
 class Backend(Protocol):
     """Every method is atomic, may be called from any thread, and may raise `StoreUnavailable`."""
 

@@ -21,6 +21,7 @@ from mpcloop.store.records import Layout, Steps
 
 BLOCK_BYTES = 128 * 1024
 BLOCKS_PER_READ = 256  # Redis serves nobody else during a read
+SMALL_BLOCKS_PER_READ = 2048  # of one record each
 logger = logging.getLogger(__name__)
 
 
@@ -44,13 +45,19 @@ class Block(NamedTuple):
     schema: str
     records: int
     plants: list[tuple[int, str]]
-    packed: memoryview
+    packed: bytes
 
     @classmethod
-    def parse(cls, payload: bytes) -> "Block":
-        start = 4 + int.from_bytes(payload[:4], "little")
-        schema, count, plants = json.loads(payload[4:start].decode())
-        return cls(schema, count, plants, memoryview(payload)[start:])
+    def parse(cls, payloads: list[bytes]) -> list["Block"]:
+        """Decode each distinct header once, and all in one call: slow plants write tiny blocks."""
+        starts = [4 + int.from_bytes(payload[:4], "little") for payload in payloads]
+        texts = [payload[4:start] for payload, start in zip(payloads, starts, strict=True)]
+        distinct = dict.fromkeys(texts)
+        headers = dict(zip(distinct, json.loads(b"[%b]" % b",".join(distinct)), strict=True))
+        return [
+            cls._make((*headers[text], payload[start:]))
+            for text, payload, start in zip(texts, payloads, starts, strict=True)
+        ]
 
 
 class Journal:
@@ -117,7 +124,9 @@ class Journal:
         at = 0
         per_block = max(1, usage.records // max(1, usage.last - usage.first + 1))
         while numbers and limit > 0:
-            size = min(BLOCKS_PER_READ, limit // per_block + 1)
+            size = min(
+                max(BLOCKS_PER_READ, SMALL_BLOCKS_PER_READ // per_block), limit // per_block + 1
+            )
             chunk, numbers = numbers[:size], numbers[size:]
             rising = chunk[:: chunk.step]
             blocks = self._fetch(rising)
@@ -129,7 +138,7 @@ class Journal:
         return taken, at
 
     def _fetch(self, numbers: Sequence[int]) -> list[Block]:
-        return [Block.parse(payload) for payload in self._backend.blocks(self._log, numbers)]
+        return Block.parse(self._backend.blocks(self._log, numbers))
 
     def _unpack(self, blocks: list[Block]) -> Steps:
         parts = []

@@ -10,7 +10,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from mpcloop.store.backend import Cell, Entry, Usage
+from mpcloop.store.backend import Cell, Entry, Usage, spans
 from mpcloop.store.errors import StoreUnavailable
 
 PREFIX = "mpcloop:"
@@ -64,10 +64,8 @@ class RedisBackend:
             return bool(self._write(keys, arguments))
 
     def blocks(self, log: str, numbers: Sequence[int]) -> list[bytes]:
-        unbroken = numbers and numbers[-1] - numbers[0] + 1 == len(numbers)
-        spans = [(numbers[0], numbers[-1])] if unbroken else [(n, n) for n in numbers]
         with self._translated(), self._redis.pipeline(transaction=False) as pipeline:
-            for first, last in spans:
+            for first, last in spans(numbers):
                 pipeline.xrange(PREFIX + log, first, last)
             return [fields[b"payload"] for found in pipeline.execute() for _, fields in found]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from mpcloop.store.backend import Cell, Entry, Usage
+from mpcloop.store.backend import Cell, Entry, Usage, spans
 from mpcloop.store.errors import StoreError, StoreUnavailable
 
 MEMORY = ":memory:"
@@ -60,9 +60,11 @@ class SQLiteBackend:
             return True
 
     def blocks(self, log: str, numbers: Sequence[int]) -> list[bytes]:
-        query = "SELECT payload FROM blocks WHERE log = ? AND number = ?"
+        query = (
+            "SELECT payload FROM blocks WHERE log = ? AND number BETWEEN ? AND ? ORDER BY number"
+        )
         with self._transaction() as db:
-            return [row[0] for number in numbers for row in db.execute(query, (log, number))]
+            return [row[0] for span in spans(numbers) for row in db.execute(query, (log, *span))]
 
     def usage(self, log: str) -> Usage:
         with self._transaction() as db:
