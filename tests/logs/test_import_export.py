@@ -105,7 +105,6 @@ def test_text_stays_text_in_a_spreadsheet(served, tmp_path):
     export_steps(served, tmp_path / "steps.csv")
     assert ",'=1+1," in (tmp_path / "steps.csv").read_text("utf-8")
     export_steps(served, tmp_path / "steps.xlsx")
-    sheet = CalamineWorkbook.from_path(
-        tmp_path / "steps.xlsx", load_merged_cells=False
-    ).get_sheet_by_index(0)
+    book = CalamineWorkbook.from_path(tmp_path / "steps.xlsx")
+    sheet = book.get_sheet_by_index(0, load_merged_cells=False)
     assert sheet.to_python()[1][1] == "=1+1"  # a formula would read as its result

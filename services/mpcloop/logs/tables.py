@@ -81,11 +81,11 @@ def _delimited(path: Path, columns: Columns) -> Table:
 
 
 def _sheets(path: Path, columns: Columns) -> Iterator[Table]:
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) or [[]]
-            for name in book.sheet_names
-        }
+    with CalamineWorkbook.from_path(path) as book:
+        loaded = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
+    sheets = {sheet.name: sheet.to_python(skip_empty_area=False) or [[]] for sheet in loaded}
     headers = {}
     for name, rows in sheets.items():
         top = [(n, list(map(str, row))) for n, row in enumerate(rows[:HEADER_WITHIN], 1)]
