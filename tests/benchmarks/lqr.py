@@ -50,7 +50,7 @@ def mpc():
 
 
 def stepped(name):
-    """Return the gain that a method proposes in one round. No gate stands between, as for the others."""
+    """Return the gain that a method proposes in one round, with no gate, like the others."""
 
     def design(_, x, u, following, rng):
         equations, rows = equations_of(mpc()), np.arange(len(x))

@@ -26,11 +26,13 @@ def rod(steady=True):
     return problem
 
 
-def logged(count, a=1.02, extra=lambda x, u: 0.0):
+def logged(count, a=1.02, memory=0.0):
     rng, x, u = np.random.default_rng(0), np.zeros(count + 1), np.zeros(count)
+    push = 0.0
     for t in range(count):
         u[t] = -0.5 * x[t] + 0.1 * rng.standard_normal()
-        x[t + 1] = a * np.sin(x[t]) + u[t] + extra(x[t], u[t]) + 0.05 * rng.standard_normal()
+        push = memory * push + 0.05 * rng.standard_normal()
+        x[t + 1] = a * np.sin(x[t]) + u[t] + push
     return transitions(x + 2, u)
 
 
@@ -70,14 +72,15 @@ def test_a_theta_that_is_stable_on_the_fit_waits_for_enough_data():
     assert stability(logged(3000)).objection(theta(-0.1)) is None
 
 
-def test_dynamics_that_the_model_cannot_express_count():
+@pytest.mark.parametrize(("a", "memory"), [(1.2, 0.0), (0.5, 0.8), (1.1, 0.4)])
+def test_a_slope_that_the_model_lacks_counts_and_a_lasting_disturbance_does_not(a, memory):
     problem = Problem("fixed", horizon=1)
     x, u = problem.state("x"), problem.action("u")
     problem.step(x=2 + 0.5 * (x - 2) + u)
     problem.cost(follow=(u - problem.learnable("gain", 0.0) * (x - 2)) ** 2)
     problem.steady_state(2, 0)
-    radii = stability(logged(2000, a=1.2), problem).radii(np.zeros(1))
-    assert radii == approx(1.2, abs=0.05)
+    radii = stability(logged(2000, a, memory), problem).radii(np.zeros(1))
+    assert radii == approx(a, abs=0.05)
 
 
 def test_a_state_that_only_counts_is_no_instability_and_no_solution_is():

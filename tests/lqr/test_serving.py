@@ -9,7 +9,11 @@ from mpcloop import InputError, Loop, lqr
 from mpcloop.control import Controller
 from mpcloop.examples import laplacian, linear
 from mpcloop.examples.laplacian import truth
+from mpcloop.store import Store
+from mpcloop_client import connect
 from tests.lqr.plants import optimal_costs, served
+from tests.replicas import PATIENT
+from tests.servers import MPCLOOP, wait_until
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 100])
@@ -66,6 +70,29 @@ def test_adaptive_lqr_doubles_its_epochs_and_its_regret_slows():
     assert truth.cost(theta["gain"], 10, 1) < 1.02 * 32.80426 and theta["probe"] < 0.45
     regret = costs - optimal_costs(0, 3000)
     assert regret[1500:].mean() < 0.5 * regret[:400].mean()
+
+
+def test_the_services_learn_a_certified_gain_from_a_live_plant(spawn, tmp_path):
+    url, ports = str(tmp_path / "store.db"), ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    up = spawn(
+        *MPCLOOP, "up", "example:laplacian", "--method", "adaptive-lqr", "--store", url, *ports
+    )
+    plant = laplacian.Plant(0)
+    with connect(up.wait_for_output(r"gRPC  (\S+)\n").group(1)) as client:
+        link = client.plant("laplacian", "one", deadline=PATIENT)
+
+        def learned():
+            for _ in range(5):
+                reply = link.step(plant.state)
+                plant.step(reply.action)
+            return reply.theta_version > 0
+
+        wait_until(learned)
+    with Store(url) as store:
+        schema = laplacian.problem.build().schema
+        theta = schema.theta.named(store.group(schema, "default").version(1).theta)
+    assert truth.cost(theta["gain"], 10, 1) < 54.9  # the first gain's
+    assert theta["probe"] < 3
 
 
 def test_the_methods_refuse_another_kind_of_problem():

@@ -75,7 +75,7 @@ class AdaptiveLQR(RobustLQR):
         earlier = [n for n, theta in lesson.thetas.items() if (theta != lesson.theta).any()]
         left = 2 * np.isin(versions, earlier).sum() - steps
         if left > 0:
-            self.awaited = f"the end of this epoch, in {left} steps"
+            self.awaited = f"the end of this epoch (steps left: {left})"
             return None
         proposal = super().propose(lesson)
         if proposal is None:
