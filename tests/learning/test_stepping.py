@@ -14,7 +14,7 @@ from mpcloop.learning import Lesson, Twin
 from mpcloop.learning.methods import find_method
 from mpcloop.learning.methods.critic import Critic
 from mpcloop.learning.methods.q_learning import gauss_newton
-from mpcloop.learning.methods.replay import Batch, Replay
+from mpcloop.learning.methods.replay import Replay
 from mpcloop.learning.methods.stepping import valid_minimum
 from mpcloop.problem import Role
 from tests.learning.errand import errand, excess_after_learning
@@ -40,7 +40,7 @@ def proposal(method, problem, data):
 
 
 def played(replay, action):
-    batch = Batch(np.arange(len(action)), replay.twin.data)
+    batch = replay.logged(np.arange(len(action)))
     return replay.play(batch, action, replay.luck(batch))
 
 
@@ -138,12 +138,12 @@ def test_replaying_the_logged_action_gives_the_logged_step():
 def test_the_critic_matches_the_closed_form():
     problem, data, rng = regulator(), regulated(), np.random.default_rng(0)
     replay = Replay(Twin(equations_of(problem), data), rng, 0.9)
-    critic = Critic(problem.build().schema, data, rng)
-    critic.learn(data, played(replay, data.action))
-    at_zero, at_one = critic(transitions([0, 1, 0], [0, 0]))
-    curvature = 1.25 / (1 - 0.9 * 0.25)
-    assert at_one - at_zero == pytest.approx(curvature, rel=0.25)
-    assert at_zero == pytest.approx(9 * curvature, rel=0.25)
+    batch = replay.logged(np.arange(len(data)))
+    critic = Critic(problem.build().schema, batch, rng)
+    critic.learn(batch, played(replay, data.action))
+    exact = 1.25 / (1 - 0.9 * 0.25) * (data.state[:, 0] ** 2 + 9)
+    assert np.median(np.abs(critic(batch) / exact - 1)) < 0.05
+    assert np.std(critic(batch) - exact) < 0.2 * exact.std()
 
 
 def test_gauss_newton_solves_a_tabular_chain_in_one_step():
@@ -167,7 +167,8 @@ def test_the_valid_minimum_matches_a_search_over_square_roots(seed):
     def squared(r):
         return value((r.reshape(2, 2) @ r.reshape(2, 2).T).ravel())
 
-    theta = valid_minimum(schema, schema.theta_initial, chosen, np.ones(4), hessian, slope)
+    basis = np.eye(schema.theta.size)[:, chosen]
+    theta = valid_minimum(schema, schema.theta_initial, basis, hessian, slope)
     schema.check_theta(theta)
     assert value(theta[chosen]) == pytest.approx(minimize(squared, [1, 0, 0.1, 1]).fun, abs=1e-3)
 

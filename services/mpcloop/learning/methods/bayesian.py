@@ -56,7 +56,7 @@ class BayesianSearch(Method):
     def _choose(self, points: Array, costs: Array) -> tuple[Array, bool]:
         """Return a point, and whether it is only to be tried."""
         if not len(points):
-            return self.rng.random(points.shape[1]), True
+            return self.rng.random(points.shape[1:]), True
         surrogate = self._surrogate(points, costs)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             suggestion = surrogate.space.params_to_array(surrogate.suggest()).astype(float)

@@ -11,14 +11,16 @@ from itertools import cycle
 import numpy as np
 
 from mpcloop.learning.equations import Equations
+from mpcloop.learning.fitting import rms
 from mpcloop.learning.methods.critic import Critic
 from mpcloop.learning.methods.replay import Batch, Replay
-from mpcloop.learning.methods.stepping import Stepping, reach, tunable, valid_minimum
+from mpcloop.learning.methods.stepping import Stepping, directions, tunable, valid_minimum
 from mpcloop.learning.space import GRADIENT_OF, entries
 from mpcloop.problem import Array
 
 SMOOTHINGS = (0.0, 0.003, 0.03)  # in stage costs, by turns
-LENGTHS = (0.02, 0.06, 0.2, 0.6, 2.0)  # of a step, in ordinary moves of the actions
+LENGTHS = (0.02, 0.06, 0.2, 0.6, 2.0)  # of a step in the metric
+FAR = 0.12  # in ordinary moves of the actions: the critic is trusted for no longer step
 NUDGE = 0.05  # for dQ/da, in ordinary moves
 DAMPING = 1e-3
 CAUTION = 0.1  # of an entry's reach: so far counts as an ordinary move, whatever it does
@@ -28,7 +30,7 @@ FEWEST = 16  # solved situations, for a step
 class PolicyGradient(Stepping):
     """To learn with another discount than the MPC's, set `discount` in a subclass."""
 
-    steps = 18
+    steps = 20
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         super().__init__(equations, rng)
@@ -40,29 +42,30 @@ class PolicyGradient(Stepping):
         if greedy.ok.sum() < FEWEST:
             return theta
         batch, greedy = batch[greedy.ok], greedy[greedy.ok]
-        critic = self._critic = self._critic or Critic(self.schema, batch.data, self.rng)
+        critic = self._critic = self._critic or Critic(self.schema, batch, self.rng)
         luck, ordinary = replay.luck(batch), self.equations.action_scale(replay.twin.data)
-        critic.learn(batch.data, replay.play(batch, greedy.action, luck))
+        critic.learn(batch, replay.play(batch, greedy.action, luck))
 
         def q(action: Array) -> Array:
             result = replay.play(batch, action, luck)
-            return result.cost + result.discount * critic(result.after.data)
-
-        def mean_q(candidate: Array) -> float:
-            solution = replay.solve(batch, candidate)
-            return float(q(solution.action).mean()) if solution.ok.all() else np.inf
+            return result.cost + result.discount * critic(result.after)
 
         smoothing = next(self._smoothings) * np.median(greedy.cost_scale)
         smooth = replay.solve(batch, theta, gradients=True, smoothing=smoothing)
         nudges = np.diag(NUDGE * ordinary)
         by_action = np.transpose([q(smooth.action + d) - q(smooth.action - d) for d in nudges])
         policy = np.nan_to_num(smooth.daction_dtheta) / ordinary[:, None]
-        longest = reach(replay.twin, batch, greedy.action)
-        move = self._natural_step(theta, policy, by_action, longest)
-        candidates = self.schema.project_theta(theta + np.outer(LENGTHS, move))
-        candidates = np.vstack([candidates, self._milder(theta)])
-        scores = [q(greedy.action).mean(), *map(mean_q, candidates)]
-        return [theta, *candidates][np.argmin(scores)]
+        basis = CAUTION * directions(replay.twin, batch, greedy.action, tunable(self.schema))
+        move = self._natural_step(theta, policy, by_action, basis)
+        best, least = theta, q(greedy.action).mean()
+        longer = self.schema.project_theta(theta + np.outer(LENGTHS, move))
+        for i, candidate in enumerate([self._milder(theta), *longer]):
+            solution = replay.solve(batch, candidate)
+            if solution.ok.all() and (score := q(solution.action).mean()) < least:
+                best, least = candidate, score
+            if i and rms(((solution.action - greedy.action) / ordinary).ravel()) > FAR:
+                break
+        return best
 
     def _milder(self, theta: Array) -> Array:
         """Corrections that drown the declared cost leave no gradient by which to come back."""
@@ -70,16 +73,14 @@ class PolicyGradient(Stepping):
         milder[entries(self.schema, *GRADIENT_OF, *GRADIENT_OF.values())] *= 0.6
         return milder
 
-    def _natural_step(self, theta: Array, policy: Array, by_action: Array, longest: Array) -> Array:
+    def _natural_step(self, theta: Array, policy: Array, by_action: Array, basis: Array) -> Array:
         """Return the valid move down the natural gradient, of about one ordinary move."""
-        chosen = tunable(self.schema)
-        effects = policy[..., chosen].reshape(-1, len(chosen))
-        stiffness = (CAUTION * longest[chosen]) ** -2.0
-        scale = (np.sum(effects**2, axis=0) / len(policy) + stiffness) ** -0.5
+        effects = policy.reshape(-1, len(theta)) @ basis
+        scale = (np.sum(effects**2, axis=0) / len(policy) + 1) ** -0.5
         effects = effects * scale
-        metric = effects.T @ effects / len(policy) + np.diag(DAMPING + stiffness * scale**2)
+        metric = effects.T @ effects / len(policy) + np.diag(DAMPING + scale**2)
         slope = by_action.ravel() @ effects
         length = np.sqrt(slope @ np.linalg.solve(metric, slope))
         if not length > 0:
             return np.zeros_like(theta)
-        return valid_minimum(self.schema, theta, chosen, scale, metric, slope / length) - theta
+        return valid_minimum(self.schema, theta, basis * scale, metric, slope / length) - theta

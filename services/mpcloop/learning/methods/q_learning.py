@@ -13,7 +13,7 @@ import numpy as np
 
 from mpcloop.learning.fitting import rms
 from mpcloop.learning.methods.replay import Batch, Replay, cleared
-from mpcloop.learning.methods.stepping import Stepping, reach, tunable, valid_minimum
+from mpcloop.learning.methods.stepping import Stepping, directions, tunable, valid_minimum
 from mpcloop.learning.space import entries
 from mpcloop.problem import Array, Role
 
@@ -37,19 +37,14 @@ class QLearning(Stepping):
         if len(errors) < 2 * FEWEST or not errors.any():
             return theta
 
-        size = rms(errors)
-        errors, features, slopes = (
-            errors / size,
-            features[:, chosen] / size,
-            slopes[:, chosen] / size,
-        )
-        stiffness = reach(replay.twin, batch, greedy.action)[chosen] ** -2.0
-        scale = (np.mean(features**2, axis=0) + stiffness) ** -0.5
-        hessian, slope = gauss_newton(errors, features * scale, slopes * scale)
-        prior = PRIOR * stiffness * ~np.isin(chosen, entries(self.schema, Role.DECLARED))
-        hessian += np.diag((stiffness + prior) * scale**2 + 1e-5)
-        slope += prior * scale * (theta - replay.twin.fit.theta)[chosen]
-        move = valid_minimum(self.schema, theta, chosen, scale, hessian, slope) - theta
+        basis, size = directions(replay.twin, batch, greedy.action, chosen), rms(errors)
+        scale = (np.mean((features @ basis / size) ** 2, axis=0) + 1) ** -0.5
+        basis = basis * scale
+        hessian, slope = gauss_newton(errors / size, features @ basis / size, slopes @ basis / size)
+        prior = PRIOR * scale**2 * ~np.isin(chosen, entries(self.schema, Role.DECLARED))
+        hessian += np.diag(scale**2 + prior + 1e-5)
+        slope += prior * np.linalg.solve(basis[chosen], (theta - replay.twin.fit.theta)[chosen])
+        move = valid_minimum(self.schema, theta, basis, hessian, slope) - theta
 
         # An LP's policy jumps however short the step, so the shortest is taken even then.
         for share in 0.5 ** np.arange(6):

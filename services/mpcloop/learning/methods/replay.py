@@ -32,9 +32,10 @@ class Batch:
 
     rows: Indices
     data: Transitions
+    lasting: Array  # (B, nx) the part of the coming disturbance that earlier ones foretell
 
     def __getitem__(self, which: Any) -> "Batch":
-        return Batch(self.rows[which], self.data[which])
+        return Batch(self.rows[which], self.data[which], self.lasting[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,10 @@ class Luck:
 
     offsets: Array  # (B, probes, nx) from the logged one
     odds: Array  # (B, probes)
+    memory: Array  # (nx,) the share of an offset that lasts into the next step
 
     def __getitem__(self, which: Any) -> "Luck":
-        return Luck(self.offsets[which], self.odds[which])
+        return Luck(self.offsets[which], self.odds[which], self.memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Result:
     luck: Luck
     cost: Array
     discount: Array  # of what follows: γ, or 0 where the episode has reached its end
-    # (B, 1 + nx) what temporal differences are cleared of: the level of the values, or the mean
+    # (B, 1 + 2·nx) what temporal differences are cleared of: the level of the values, or the mean
     # cost if they have none, and the disturbance, which no policy can help.
     nuisance: Array
 
@@ -64,13 +66,18 @@ class Replay:
         self.twin, self._rng, self._discount = twin, rng, discount
         self._penalty = vectorize(twin.equations.model.state_penalty)
         self._next = np.arange(len(twin.data)) + np.r_[twin.data.run_length[1:] > 0, False]
-        self._shocks = twin.disturbances.innovations - twin.disturbances.innovations.mean(axis=0)
+        errors, shocks = twin.disturbances.errors, twin.disturbances.innovations
+        self._lasting, noise = errors - shocks, np.c_[shocks, errors - shocks]
+        self._noise = (noise - noise.mean(axis=0)) / np.maximum(noise.std(axis=0), 1e-9)
+
+    def logged(self, rows: Indices) -> Batch:
+        return Batch(rows, self.twin.data[rows], self._lasting[rows])
 
     def sample(self, count: int, theta: Array) -> Batch:
         """Draw logged situations, the newer the likelier, and replay most a few steps under θ."""
         data = self.twin.data
         rows = data.by_time[(np.sqrt(self._rng.random(count)) * len(data)).astype(np.intp)]
-        batch = Batch(rows, data[rows])
+        batch = self.logged(rows)
         for _ in range(LEAD):
             solution = self.solve(batch, theta)
             after, _ = self._step(batch, solution.action)
@@ -86,7 +93,8 @@ class Replay:
     def luck(self, batch: Batch) -> Luck:
         disturbances = self.twin.disturbances
         probes, odds = disturbances.probe(self._rng, batch.rows[None])
-        return Luck(probes[0] - disturbances.innovations[batch.rows, None], odds[0])
+        offsets = probes[0] - disturbances.innovations[batch.rows, None]
+        return Luck(offsets, odds[0], disturbances.memory[0])
 
     def play(self, batch: Batch, action: Array, luck: Luck) -> Result:
         """Take an action in each situation. Actions that are compared should share their `luck`."""
@@ -97,7 +105,7 @@ class Replay:
         cost += discount * (self._penalties(after.data, offsets) * luck.odds).sum(axis=1)
         cost += (1 - alive) * twin.ending_cost - self._penalties(now, 0 * offsets[:, :1])[:, 0]
         level = 1 - discount if twin.data.terminal.any() else np.ones(count)
-        return Result(after, luck, cost, discount, np.c_[level, self._shocks[batch.rows]])
+        return Result(after, luck, cost, discount, np.c_[level, self._noise[batch.rows]])
 
     def solve(self, batch: Batch, theta: Array, **options: Any) -> Solution:
         return _situation(batch, theta).solve(self.twin.equations.controller.solver, **options)
@@ -113,7 +121,8 @@ class Replay:
         return self._batch(self._next[batch.rows], state, action), cost
 
     def _batch(self, rows: Indices, state: Array, previous: Array) -> Batch:
-        return Batch(rows, replace(self.twin.data[rows], state=state, previous_action=previous))
+        data = replace(self.twin.data[rows], state=state, previous_action=previous)
+        return Batch(rows, data, self._lasting[rows])
 
     def _penalties(self, data: Transitions, offsets: Array) -> Array:
         count, probes, size = offsets.shape
