@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from gymnasium import spaces
 from matplotlib.image import imread
 
-from mpcloop import Loop
+from mpcloop import Loop, Problem
 from mpcloop.cli import main, theta_file
 from mpcloop.cli.environment import Environment
 from mpcloop.examples import pendulum
@@ -60,9 +60,10 @@ def logged_episode(id, longest=None, **names):
 
 
 def test_the_pendulum_learns_to_swing_up(tmp_path):
-    result = train("example:pendulum", "--env=Pendulum-v1", "--episodes=4", "--out", tmp_path)
+    flags = "--env=Pendulum-v1", "--episodes=4", "--score=5"
+    result = train("example:pendulum", *flags, "--out", tmp_path)
     assert result.exit_code == 0, result.output
-    before, after = map(float, re.findall(r"over 10 episodes: (\S+)", result.output))
+    before, after = map(float, re.findall(r"over 5 episodes: (\S+)", result.output))
     assert before < -900 and after > -250
     with Loop(pendulum.problem) as loop:
         text, current = (tmp_path / "theta.json").read_bytes(), loop.group().head().stable
@@ -91,6 +92,19 @@ def test_the_file_may_translate_states_and_actions(corridor):
     id = corridor(spaces.MultiBinary(2))
     data = logged_episode(id, observe=lambda seen: -seen, act=lambda _: np.ones(2, np.int8))
     assert data.next_state.ravel().tolist() == [-2, -4, -6]
+
+
+def test_a_problem_with_sensors_is_sent_measurements(corridor):
+    problem = Problem("sensed", horizon=2)
+    place, drift = problem.state("place"), problem.state("drift")
+    speed = problem.action("speed", bounds=(0, 9))
+    problem.step(place=place + speed + drift, drift=0.5 * drift)
+    problem.cost(pace=(speed - 2) ** 2)
+    problem.measure(gps=place, noise=0.1)
+    with Loop(problem) as loop:
+        environment = Environment(corridor(spaces.Box(0, 9)), loop.schema, {}, None)
+        episode = environment.run(loop.plant(), seed=0)
+    assert (episode.steps, episode.fallbacks) == (3, 0)
 
 
 def test_an_environment_with_no_end_is_cut_short(corridor):

@@ -32,6 +32,7 @@ class Environment:
         if not (self._env.spec and self._env.spec.max_episode_steps):
             self._env = gymnasium.wrappers.TimeLimit(self._env, LONGEST)
         self._id, self._schema = id, schema
+        self._sent = "measurement" if schema.measurements.size else "state"
         self._observe, self._forecast, self._act = (
             names[name] if callable(names.get(name)) else None
             for name in ("observe", "forecast", "act")
@@ -44,22 +45,22 @@ class Environment:
         terminated = truncated = False
         while not (terminated or truncated):
             rows = self._forecast(observation, info) if self._forecast else None
-            reply = plant.step(self._state(observation), rows, cost, applied)
+            reply = plant.step(**self._seen(observation), forecast=rows, cost=cost, applied=applied)
             action, applied = self._action(reply.action)
             observation, reward, terminated, truncated, info = self._env.step(action)
             rewards.append(float(reward))
             cost, fallbacks = -rewards[-1], fallbacks + reply.fallback
         # Only termination ends the task. After a time limit the plant would have gone on paying.
-        plant.end(self._state(observation), cost, bool(terminated), applied)
+        plant.end(**self._seen(observation), cost=cost, terminal=bool(terminated), applied=applied)
         return Episode(sum(rewards), len(rewards), fallbacks, reply.theta_version)
 
     def close(self) -> None:
         self._env.close()
 
-    def _state(self, observation: Any) -> Any:
+    def _seen(self, observation: Any) -> dict[str, Any]:
         if self._observe:
-            return self._observe(observation)
-        return spaces.flatten(self._env.observation_space, observation)
+            return {self._sent: self._observe(observation)}
+        return {self._sent: spaces.flatten(self._env.observation_space, observation)}
 
     def _action(self, action: Array) -> tuple[Any, Array | None]:
         """Return the nearest action that the environment takes, and the same for the log."""
@@ -72,9 +73,9 @@ class Environment:
 
     def _check(self) -> None:
         schema, seen, taken = self._schema, self._env.observation_space, self._env.action_space
-        states, actions = schema.states.size, schema.actions.size
-        if not (self._observe or (seen.is_np_flattenable and spaces.flatdim(seen) == states)):
-            reason = f"{self._id} observes {seen}, but the problem's state has size {states}"
+        size, actions = schema.measurements.size or schema.states.size, schema.actions.size
+        if not (self._observe or (seen.is_np_flattenable and spaces.flatdim(seen) == size)):
+            reason = f"{self._id} observes {seen}, but the problem's {self._sent} has size {size}"
             raise InputError("--env", f"{reason}; define observe(observation) in the file")
         if not (self._act or np.size(_bounds(taken)) == 2 * actions):
             reason = f"{self._id} takes {taken}, but the problem's action has size {actions}"

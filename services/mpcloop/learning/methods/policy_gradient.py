@@ -6,10 +6,12 @@ A step goes along the natural gradient F⁻¹∇J, as far as lowers mean Q(s, π
 learning rate. Where the policy is flat in θ, as an LP's is, du/dθ comes from a smoothed solve.
 """
 
+from collections.abc import Callable
 from itertools import cycle
 
 import numpy as np
 
+from mpcloop.engine import Solution
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.fitting import rms
 from mpcloop.learning.methods.critic import Critic
@@ -17,6 +19,8 @@ from mpcloop.learning.methods.replay import Batch, Replay
 from mpcloop.learning.methods.stepping import Stepping, directions, tunable, valid_minimum
 from mpcloop.learning.space import GRADIENT_OF, entries
 from mpcloop.problem import Array
+
+Values = Callable[[Array], Array]  # Q(s, a) of a batch, given its actions
 
 SMOOTHINGS = (0.0, 0.003, 0.03)  # in stage costs, by turns
 LENGTHS = (0.02, 0.06, 0.2, 0.6, 2.0)  # of a step in the metric
@@ -42,21 +46,10 @@ class PolicyGradient(Stepping):
         if greedy.ok.sum() < FEWEST:
             return theta
         batch, greedy = batch[greedy.ok], greedy[greedy.ok]
-        critic = self._critic = self._critic or Critic(self.schema, batch, self.rng)
-        luck, ordinary = replay.luck(batch), self.equations.action_scale(replay.twin.data)
-        critic.learn(batch, replay.play(batch, greedy.action, luck))
+        q = self._action_values(replay, batch, greedy.action)
+        ordinary = self.equations.action_scale(replay.twin.data)
+        move = self._natural_step(replay, batch, theta, greedy, q, ordinary)
 
-        def q(action: Array) -> Array:
-            result = replay.play(batch, action, luck)
-            return result.cost + result.discount * critic(result.after)
-
-        smoothing = next(self._smoothings) * np.median(greedy.cost_scale)
-        smooth = replay.solve(batch, theta, gradients=True, smoothing=smoothing)
-        nudges = np.diag(NUDGE * ordinary)
-        by_action = np.transpose([q(smooth.action + d) - q(smooth.action - d) for d in nudges])
-        policy = np.nan_to_num(smooth.daction_dtheta) / ordinary[:, None]
-        basis = CAUTION * directions(replay.twin, batch, greedy.action, tunable(self.schema))
-        move = self._natural_step(theta, policy, by_action, basis)
         best, least = theta, q(greedy.action).mean()
         longer = self.schema.project_theta(theta + np.outer(LENGTHS, move))
         for i, candidate in enumerate([self._milder(theta), *longer]):
@@ -67,14 +60,41 @@ class PolicyGradient(Stepping):
                 break
         return best
 
+    def _action_values(self, replay: Replay, batch: Batch, action: Array) -> Values:
+        """Fit the critic to the policy that takes `action`, and return Q on this batch."""
+        critic = self._critic = self._critic or Critic(self.schema, batch, self.rng)
+        luck = replay.luck(batch)
+        critic.learn(batch, replay.play(batch, action, luck))
+
+        def q(action: Array) -> Array:
+            result = replay.play(batch, action, luck)
+            return result.cost + result.discount * critic(result.after)
+
+        return q
+
     def _milder(self, theta: Array) -> Array:
         """Corrections that drown the declared cost leave no gradient by which to come back."""
         milder = theta.copy()
         milder[entries(self.schema, *GRADIENT_OF, *GRADIENT_OF.values())] *= 0.6
         return milder
 
-    def _natural_step(self, theta: Array, policy: Array, by_action: Array, basis: Array) -> Array:
+    def _natural_step(
+        self,
+        replay: Replay,
+        batch: Batch,
+        theta: Array,
+        greedy: Solution,
+        q: Values,
+        ordinary: Array,
+    ) -> Array:
         """Return the valid move down the natural gradient, of about one ordinary move."""
+        smoothing = next(self._smoothings) * np.median(greedy.cost_scale)
+        smooth = replay.solve(batch, theta, gradients=True, smoothing=smoothing)
+        nudges = np.diag(NUDGE * ordinary)
+        by_action = np.transpose([q(smooth.action + d) - q(smooth.action - d) for d in nudges])
+        policy = np.nan_to_num(smooth.daction_dtheta) / ordinary[:, None]
+
+        basis = CAUTION * directions(replay.twin, batch, greedy.action, tunable(self.schema))
         effects = policy.reshape(-1, len(theta)) @ basis
         scale = (np.sum(effects**2, axis=0) / len(policy) + 1) ** -0.5
         effects = effects * scale

@@ -44,10 +44,8 @@ class Stepping(Method):
         old = self._last if self._last and self._refusals else lesson
         thetas = [self.schema.project_theta(old.theta + twin.fit.theta - old.fitted)]
         # A declared model is first proposed as fitted, so that tuning has to beat the fit.
-        fit_first = (
-            self._last is None
-            and self.schema.in_dynamics[entries(self.schema, Role.DECLARED)].any()
-        )
+        declared = self.schema.in_dynamics[entries(self.schema, Role.DECLARED)].any()
+        fit_first = declared and self._last is None
         for _ in range(self.steps if tiers(self.schema) and not fit_first else 0):
             thetas.append(self.step(replay, replay.sample(BATCH, thetas[-1]), thetas[-1]))
         theta = self.schema.project_theta(np.mean(thetas[len(thetas) // 2 :], axis=0))
@@ -93,9 +91,8 @@ def _reach(twin: Twin, batch: Batch, action: Array) -> Array:
     longest = longest_steps(twin, replace(batch.data, action=action + nudges))
     schema = twin.equations.schema
     for place in schema.theta.slices.values():  # a zero may grow as large as its neighbours
-        longest[place] = np.minimum(
-            longest[place], np.abs(schema.theta_initial[place]).max() or np.inf
-        )
+        largest = np.abs(schema.theta_initial[place]).max()
+        longest[place] = np.minimum(longest[place], largest or np.inf)
     # Corrections overlap, and need holding back. What the user declared is there to be moved.
     longest[entries(schema, Role.DECLARED)] *= 10
     backoffs = entries(schema, Role.BACKOFF)
@@ -131,7 +128,7 @@ def valid_minimum(
 
 
 def _least_distance(cuts: Array) -> Array:
-    """Return the shortest y with normalᵀy ≥ bound for each column (normal, bound), after Lawson."""
+    """Return the shortest y with normalᵀy ≥ bound for each column (normal, bound)."""
     target = np.eye(len(cuts))[-1]
     residual = cuts @ nnls(cuts, target)[0] - target if cuts.size else -target
     return residual[:-1] / max(-residual[-1], 1e-12)
