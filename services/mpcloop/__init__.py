@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mpcloop.control import Estimator
-    from mpcloop.engine import Solution, Solver, Status
+    from mpcloop.control import Estimator, Rollout, Solver
+    from mpcloop.engine import Solution, Status
     from mpcloop.loop import Loop
-    from mpcloop.problem import InputError, Problem, ProblemError
+    from mpcloop.problem import InputError, Problem, ProblemError, table
 
 __all__ = [
     "Estimator",
@@ -15,9 +15,11 @@ __all__ = [
     "Loop",
     "Problem",
     "ProblemError",
+    "Rollout",
     "Solution",
     "Solver",
     "Status",
+    "table",
 ]
 
 # Names load on first use, so that the command line starts without CasADi and numba.
@@ -25,8 +27,10 @@ _HOMES = {
     "InputError": "problem",
     "Problem": "problem",
     "ProblemError": "problem",
+    "table": "problem",
     "Solution": "engine",
-    "Solver": "engine",
+    "Solver": "control",
+    "Rollout": "control",
     "Status": "engine",
     "Estimator": "control",
     "Loop": "loop",

@@ -285,6 +285,14 @@ def test_huge_penalty(state, action, value):
     expect(solve(problem, state), action=action, value=value)
 
 
+def test_no_stop_against_a_stiff_wall_that_does_not_bind():
+    problem, x, u = integrator(bounds=(-35, 35))
+    problem.cost(stage=(u - x) ** 2 + 1)
+    problem.prefer("near", u - x <= 0.05, u - x >= -0.05, penalty=1e7)
+    states = np.random.default_rng(0).normal(size=(5000, 1)) * 3
+    assert Solver(problem).solve_batch(states).action == approx(states, abs=1e-4)
+
+
 def test_equal_bounds():
     problem, _, _ = base(size=2, bounds=([-np.inf, 1], [np.inf, 1]))
     expect(solve(problem, 1), action=[-1, 1], value=3, daction_dstate=[-0.5, 0])

@@ -34,10 +34,11 @@ def checked(
     constants: Any,
     toward: Any,
     pull: Any,
+    fixed: Any = None,
 ) -> Inputs:
     schema, remembered = model.schema, model.program.remembered
     given = {
-        "state": schema.states.table(state, axes),
+        "state": schema.state_of(state, axes),
         "theta": schema.theta.table(theta, axes, schema.theta_initial),
         "action": NOTHING if action is None else schema.actions.table(action, axes),
         "constants": schema.constants.table(
@@ -47,7 +48,7 @@ def checked(
         "pull": _pull(pull, toward, axes),
     }
     given["previous_action"], known = _previous(model, previous_action, axes)
-    rows = schema.forecast_rows(forecast, axes)
+    rows = _with_discrete_bounds(model, schema.forecast_rows(forecast, axes), fixed, axes)
     if axes:
         given["state"] = np.atleast_2d(given["state"])
         count = len(given["state"])
@@ -55,7 +56,7 @@ def checked(
             if value.ndim > 1 and len(value) not in (1, count):
                 raise InputError(field, f"has {len(value)} samples, but there are {count} states")
     return Inputs(
-        _side_by_side(given["state"], given["previous_action"][..., remembered]),
+        _side_by_side(given["state"], given["previous_action"][..., remembered], _zeros(model)),
         rows,
         given["theta"],
         _side_by_side(given["constants"], known, given["pull"], given["toward"]),
@@ -75,6 +76,8 @@ class Shortcut:
         self._no_forecast = None if columns else np.zeros((1, 0))
         self._constants = np.zeros(model.program.stage.function.numel_in("c"))
         self._plain = self._remembered is None and not schema.constants.size
+        if len(model.program.discrete) or len(_zeros(model)):  # these need all of `checked`
+            self._forecast_shapes = set()
 
     def take(
         self,
@@ -153,6 +156,35 @@ def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:
     return np.broadcast_to(array, shape)
 
 
+def _zeros(model: Model) -> Array:
+    """The end of the engine's state."""
+    return np.zeros(
+        len(model.program.periods) - model.schema.states.size - len(model.program.remembered)
+    )
+
+
+def _with_discrete_bounds(model: Model, rows: Array, fixed: Any, axes: int) -> Array:
+    schema, discrete = model.schema, model.program.discrete
+    lower, upper = schema.action_lower[discrete], schema.action_upper[discrete]
+    if fixed is None:
+        return _side_by_side(rows, lower, upper) if len(discrete) else rows
+    plan, shape = numbers(fixed, "fixed"), (schema.horizon, schema.actions.size)
+    if plan.shape[-2:] != shape or plan.ndim > 2 + axes:
+        raise InputError("fixed", f"expected the shape {shape}, got {plan.shape}")
+    chosen = plan[..., np.minimum(np.arange(schema.horizon + 1), schema.horizon - 1), :][
+        ..., discrete
+    ]
+    if (
+        not np.isnan(np.delete(plan, discrete, axis=-1)).all()
+        or ((chosen < lower) | (chosen > upper)).any()
+    ):
+        raise InputError("fixed", "it must be NaN but for discrete actions, and inside their range")
+    rows = rows[..., np.minimum(np.arange(schema.horizon + 1), rows.shape[-2] - 1), :]
+    if rows.ndim == chosen.ndim == 3 and len(rows) not in (1, len(chosen)):
+        raise InputError("fixed", f"has {len(chosen)} samples, but the forecast has {len(rows)}")
+    return _side_by_side(rows, *(np.where(np.isnan(chosen), end, chosen) for end in (lower, upper)))
+
+
 def _previous(model: Model, value: Any, axes: int) -> tuple[Array, Array]:
     """Return the previous action, and 1 where it is known. In a batch, a row of NaN is unknown."""
     schema = model.schema
@@ -177,7 +209,7 @@ def _pull(pull: Any, toward: Any, axes: int) -> Array:
 
 
 def _side_by_side(*parts: Array) -> Array:
-    parts = tuple(part for part in parts if part.shape[-1])
+    parts = tuple(part for part in parts if part.shape[-1]) or parts[:1]
     if len(parts) == 1:
         return np.ascontiguousarray(parts[0], float)
     if all(part.ndim == 1 for part in parts):

@@ -29,28 +29,31 @@ class Index:
     by_action: slice
     remembered: NDArray[np.int64]
     forecasts: int
+    columns: int  # of the engine's forecast, which may hold more
+    by_sent: Array | None = None  # the state's slopes, where its history was left to the default
 
     @staticmethod
     def of(model: Model, topology: Topology, offsets: NDArray[np.int64]) -> "Index":
         schema, sizes = model.schema, model.program.stage.function.numel_in
         states, actions, theta = schema.states.size, schema.actions.size, schema.theta.size
-        nodes = offsets[topology.likeliest_path]
+        nodes, ends = (offsets[path] for path in topology.likeliest_path())
         return Index(
             shape=(int(offsets[-1]),),
             gradient_rows=1 + actions,
-            states=np.append(tables.STATE, nodes + sizes("u"))[:, None] + np.arange(states),
+            states=np.append(tables.STATE, ends + sizes("u"))[:, None] + np.arange(states),
             actions=nodes[:, None] + np.arange(actions),
             action=slice(int(nodes[0]), int(nodes[0]) + actions),
             by_theta=slice(0, theta),
             by_state=slice(theta, theta + states),
-            by_carried=slice(theta + states, theta + sizes("x")),
+            by_carried=slice(theta + states, theta + states + len(model.program.remembered)),
             by_action=slice(theta + sizes("x"), theta + sizes("x") + actions),
             remembered=model.program.remembered,
             forecasts=schema.forecasts.size,
+            columns=sizes("p"),
         )
 
     def gradient_columns(self, forecast_rows: int) -> int:
-        return self.by_action.stop + forecast_rows * self.forecasts
+        return self.by_action.stop + forecast_rows * self.columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +146,7 @@ class Solution:
 
     @property
     def dvalue_dstate(self) -> Array:
-        return self._rows()[..., 0, self._index.by_state]
+        return self._by_state(self._rows()[..., 0, self._index.by_state])
 
     @property
     def dvalue_dprevious(self) -> Array:
@@ -164,7 +167,7 @@ class Solution:
 
     @property
     def daction_dstate(self) -> Array:
-        return self._rows()[..., 1:, self._index.by_state]
+        return self._by_state(self._rows()[..., 1:, self._index.by_state])
 
     @property
     def daction_dprevious(self) -> Array:
@@ -181,7 +184,7 @@ class Solution:
         row = by_value[..., None] * rows[..., 0, :] + rows[..., 1, :]
         return Product(
             theta=row[..., index.by_theta],
-            state=row[..., index.by_state] + by_state,
+            state=self._by_state(row[..., index.by_state] + by_state),
             forecast=self._by_forecast(row),
             action=(row[..., index.by_action] + by_action) * self._pinned,
             previous_action=self._by_previous(row),
@@ -198,6 +201,9 @@ class Solution:
             raise AttributeError("this needs a solve with gradients=True")
         return self._gradients
 
+    def _by_state(self, slopes: Array) -> Array:
+        return slopes if self._index.by_sent is None else slopes @ self._index.by_sent
+
     def _by_previous(self, rows: Array) -> Array:
         index = self._index
         result = np.zeros_like(rows[..., index.by_action])
@@ -205,5 +211,6 @@ class Solution:
         return result
 
     def _by_forecast(self, rows: Array) -> Array:
-        flat, columns = rows[..., self._index.by_action.stop :], self._index.forecasts
-        return flat.reshape((*flat.shape[:-1], flat.shape[-1] // max(columns, 1), columns))
+        flat, columns = rows[..., self._index.by_action.stop :], self._index.columns
+        by_row = flat.reshape((*flat.shape[:-1], flat.shape[-1] // max(columns, 1), columns))
+        return by_row[..., : self._index.forecasts]

@@ -41,11 +41,13 @@ class Solver:
         smoothing: float = 0.0,
         toward: Any = None,
         pull: float | None = None,
+        fixed: Any = None,
     ) -> Solution:
         """Solve at `state`. With `action` given it is pinned, and the value is Q.
 
         `warm` is the last step's solution and `deadline` a budget in seconds. `smoothing` is the
         barrier value to stop at. `toward` and `pull` add pull·Σ((u₀ − toward)/explore)².
+        `fixed` is a plan of discrete actions, NaN where they are free to lie between their values.
         """
         index, pool = self._index, self._runner.alone
         old = NOTHING if warm is None else self._old(warm, index.shape)
@@ -53,9 +55,11 @@ class Solver:
         if smoothing != 0:
             smoothing = inputs.nonnegative(smoothing, "smoothing")
         raw = state, forecast, theta, action, previous_action, constants, toward, pull
-        given = self._shortcut.take(*raw)
+        given = self._shortcut.take(*raw) if fixed is None else None
+        if given is None:
+            index = self._index_for(state)
         while True:  # twice, if the driver refuses what took the shortcut
-            x, rows, values, c, pinned = given or inputs.checked(self.model, 0, *raw)
+            x, rows, values, c, pinned = given or inputs.checked(self.model, 0, *raw, fixed)
             result, slopes, flat, count = np.empty(index.shape), None, NOTHING, len(rows)
             if gradients:
                 slopes = np.empty((index.gradient_rows, index.gradient_columns(count)))
@@ -85,12 +89,23 @@ class Solver:
         smoothing: float = 0.0,
         toward: Any = None,
         pull: Any = None,
+        fixed: Any = None,
         threads: int | None = None,
     ) -> Solution:
         """Solve many problems. Each input has a leading axis, or is shared by all of them."""
-        index = self._index
+        index = self._index_for(states)
         given = inputs.checked(
-            self.model, 1, states, forecast, theta, action, previous_action, constants, toward, pull
+            self.model,
+            1,
+            states,
+            forecast,
+            theta,
+            action,
+            previous_action,
+            constants,
+            toward,
+            pull,
+            fixed,
         )
         columns = index.gradient_columns(given.forecast.shape[-2])
         result, slopes = self._runner.run(
@@ -117,20 +132,21 @@ class Solver:
         previous_action: Any = None,
         constants: Any = None,
         smoothing: float = 0.0,
+        fixed: Any = None,
         threads: int | None = None,
     ) -> Product:
         """Differentiate Σ dstates·states + Σ dactions·actions + dvalue·value.
 
         `solution` is a single one or a batch, and the other inputs are those that gave it.
         """
-        index, states = self._index, solution.states
+        index, states = solution._index, solution.states
         by_states = inputs.weights(dstates, states.shape, "dstates")
         by_actions = inputs.weights(dactions, solution.actions.shape, "dactions")
         by_value = inputs.weights(dvalue, states.shape[:-2], "dvalue")
         old = self._old(solution, (*states.shape[:-2], *index.shape))
         seeds = np.zeros_like(old)
         seeds[..., index.states], seeds[..., index.actions] = by_states, by_actions
-        raw = forecast, theta, action, previous_action, constants, None, None
+        raw = forecast, theta, action, previous_action, constants, None, None, fixed
         given = inputs.checked(self.model, 1, states[..., 0, :], *raw)
         shape = 2, index.gradient_columns(given.forecast.shape[-2])
         smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), inputs.threads(threads)
@@ -146,6 +162,12 @@ class Solver:
         if self._relaxed is None:
             self._relaxed = Solver(replace(self.model, program=self.model.program.relaxed()))
         return self._relaxed
+
+    def _index_for(self, state: Any) -> Index:
+        history = self.schema.history
+        if history is None or not self.schema.omits_history(state):
+            return self._index
+        return replace(self._index, by_sent=history.slopes())
 
     def _old(self, warm: Solution, shape: tuple[int, ...]) -> Array:
         if type(warm) is not Solution:

@@ -21,25 +21,27 @@ class Topology:
         self.marks[count:, 0] = 0
 
         total = len(self.parents)
-        self.depths, self.weights = np.zeros(total, int), np.ones(total)
+        self.stages = np.concatenate([tree.stages, tree.stages[leaves] + 1])
+        self.weights = np.ones(total)
         self.heirs = np.full(total, -1)  # each node's likeliest child
         for node in range(1, total):
             parent, chance = self.parents[node], self.probabilities[node]
-            self.depths[node] = self.depths[parent] + 1
             self.weights[node] = self.weights[parent] * program.discount * chance
             if self.heirs[parent] < 0 or chance > self.probabilities[self.heirs[parent]]:
                 self.heirs[parent] = node
-        # A step later, a node starts from its heir; one at the end starts from itself.
-        self.sources = np.where(
-            (self.heirs >= 0) & (self.heirs < count), self.heirs, np.arange(total)
-        )
+        # A step later, a node starts from its heir if that is its like, and else from itself.
+        alike = (self.marks[self.heirs, 1:] == self.marks[:, 1:]).all(axis=1)
+        shifts = alike & (self.heirs >= 0) & (self.heirs < count)
+        self.sources = np.where(shifts, self.heirs, np.arange(total))
 
-    @property
-    def likeliest_path(self) -> Indices:
-        path = [0]
-        while self.heirs[path[-1]] < len(self.kinds[0]):
-            path.append(self.heirs[path[-1]])
-        return np.array(path)
+    def likeliest_path(self) -> tuple[Indices, Indices]:
+        """Return, for each stage, the node that chooses its action and the node that ends it."""
+        nodes = [0]
+        while self.heirs[nodes[-1]] >= 0:
+            nodes.append(self.heirs[nodes[-1]])
+        path = np.array(nodes)
+        firsts = np.unique(self.stages[path], return_index=True)[1]
+        return path[firsts[:-1]], path[firsts[1:] - 1]
 
     def result_offsets(self, stage_size: int, terminal_size: int) -> Indices:
         """Return where each node lies in a result, and last the result's size."""

@@ -96,7 +96,7 @@ class Workspace:
         nodes, parents = np.zeros(len(members), tables.NODE), topology.parents[members]
         nodes["at"] = np.concatenate([blocks.at for blocks in self._blocks])
         nodes["row"] = np.concatenate([blocks.rows for blocks in self._blocks])
-        nodes["parent"], nodes["depth"] = parents, topology.depths[members]
+        nodes["parent"], nodes["stage"] = parents, topology.stages[members]
         nodes["parent_y"] = nodes["at"][parents] + self._blocks[0].facts["y"]
         nodes["heir"] = (parents >= 0) & (topology.heirs[parents] == members)
         nodes["result"] = self.result_offsets[members]

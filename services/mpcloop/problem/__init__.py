@@ -6,6 +6,7 @@ from mpcloop.problem.model import Model, Sensors
 from mpcloop.problem.program import Program, RowKind, Stage
 from mpcloop.problem.schema import Learnable, Limit, Role, Schema
 from mpcloop.problem.statement import Problem
+from mpcloop.problem.tables import Table, table
 
 __all__ = [
     "Array",
@@ -22,4 +23,6 @@ __all__ = [
     "Schema",
     "Sensors",
     "Stage",
+    "Table",
+    "table",
 ]

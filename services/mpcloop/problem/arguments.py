@@ -10,6 +10,7 @@ import numpy as np
 
 from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array, Shape, numbers
+from mpcloop.problem.interpolants import with_tables
 
 MAX_NAME = 64
 CORRECTION_PREFIX = "correction."
@@ -97,7 +98,7 @@ def expression(value: Any, part: str, size: int | None = None, repeat: bool = Fa
         result = ca.SX(ca.vertcat(*value) if isinstance(value, list | tuple) else value)
     except (NotImplementedError, RuntimeError, TypeError):
         raise ProblemError(f"{part} is not a CasADi expression: {value!r:.60}") from None
-    result = ca.densify(ca.vec(result.T))
+    result = with_tables(ca.densify(ca.vec(result.T)), part)
     if size is not None and repeat and result.numel() == 1:
         return ca.repmat(result, size, 1)
     if size is not None and result.numel() != size:
@@ -107,21 +108,3 @@ def expression(value: Any, part: str, size: int | None = None, repeat: bool = Fa
 
 def constant_entries(vector: ca.SX, otherwise: float) -> Array:
     return np.array([float(e) if e.is_constant() else otherwise for e in ca.vertsplit(vector)])
-
-
-def rows_of(relation: Any, part: str) -> list[tuple[ca.SX, bool]]:
-    """Return (h, is an equality) for each entry of `a <= b`, `a >= b` or `a == b`."""
-    if isinstance(relation, bool | np.bool_):
-        raise ProblemError(f"{part} compares plain numbers; use the problem's symbols")
-    rows = []
-    for entry in ca.vertsplit(expression(relation, part)):
-        if entry.is_one():  # CasADi has proved it, as with x**2 >= 0
-            continue
-        if entry.is_zero():
-            raise ProblemError(f"{part} can never hold")
-        if entry.op() not in (ca.OP_LE, ca.OP_EQ):
-            raise ProblemError(f"{part} must be a relation made with <=, >= or ==")
-        left, right, equality = entry.dep(0), entry.dep(1), entry.is_op(ca.OP_EQ)
-        if equality or not (left.is_minus_inf() or right.is_inf()):
-            rows.append((left - right, equality))
-    return rows

@@ -3,99 +3,136 @@
 import casadi as ca
 import numpy as np
 
+from mpcloop.problem.chance import Spread
 from mpcloop.problem.corrections import Corrections
-from mpcloop.problem.declarations import Declarations, Relation, column
+from mpcloop.problem.declarations import Declarations, Relation
+from mpcloop.problem.disturbances import branching
+from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.kinks import Smoother, Terms, check_guards
-from mpcloop.problem.program import STAGE_INPUTS, STAGE_OUTPUTS, Program, RowKind, Stage, Tree
+from mpcloop.problem.program import STAGE_INPUTS, STAGE_OUTPUTS, Program, RowKind, Stage
 from mpcloop.problem.schema import Schema
+from mpcloop.problem.symbols import column, holds
 
 
-def assemble(d: Declarations, schema: Schema, dynamics: ca.SX, corrections: Corrections) -> Program:
-    y, p_next = ca.SX.sym("y", d.x.numel()), ca.SX.sym("p_next", d.p.numel())
-    now, following, end = Terms(), Terms(), Terms()
-    for name, cost in d.costs.items():
-        terms = Smoother(f"cost {name!r}", d.decisions).cost(cost)
-        if name in corrections.widths:
-            for i, hinge in enumerate(terms.hinges_on(d.x)):
-                terms.blunt(hinge, corrections.widths[name][i])
-        now.extend(terms)
-    for name, cost in d.terminal_costs.items():
-        end.extend(Smoother(f"terminal cost {name!r}", d.decisions).cost(cost))
-    for i, (row, limit) in enumerate(zip(d.relations, schema.limits, strict=True)):
-        terms = _relation_terms(d, row, corrections.backoffs.get(i, 0.0))
-        if row.at_end or not limit.on_state:
-            (end if row.at_end else now).extend(terms)
-        elif terms.auxiliaries:  # these belong to u, so the row must be on (x, u) too
-            ahead = column([dynamics, p_next])
-            now.extend(terms.substituted(column([d.x, d.p]), ahead, d.discount))
-        else:
-            following.extend(terms.substituted(column([d.x, d.p]), column([y, p_next])))
+class _Parts:
+    """A problem's costs and rows, by the node variables that they are written in."""
 
-    marks, known, pull = ca.SX.sym("marks"), ca.SX.sym("known"), ca.SX.sym("pull")
-    target = ca.SX.sym("target", d.u.numel())
-    at_root = marks[0]
+    def __init__(self, d: Declarations, schema: Schema, corrections: Corrections) -> None:
+        self.d, self.schema, self.corrections = d, schema, corrections
+        self.now, self.disturbed, self.following, self.end = Terms(), Terms(), Terms(), Terms()
+        self.now.costs.append(ca.SX(corrections.stage_cost))
+        self.end.costs.append(ca.SX(corrections.terminal_cost))
+
+    def add_costs(self) -> None:
+        d, widths = self.d, self.corrections.widths
+        for name, cost in d.costs.items():
+            terms = Smoother(f"cost {name!r}", d.decisions).cost(cost)
+            for i, hinge in enumerate(terms.hinges_on(d.x) if name in widths else []):
+                terms.blunt(hinge, widths[name][i])
+            self._add_now(terms, name)
+        for name, cost in d.terminal_costs.items():
+            self.end.extend(Smoother(f"terminal cost {name!r}", d.decisions).cost(cost))
+
+    def add_limits(self, spread: Spread, now: ca.SX, by_dynamics: ca.SX, by_y: ca.SX) -> None:
+        """The last two say what the symbols `now` are a stage later."""
+        d = self.d
+        for i, (row, limit) in enumerate(zip(d.relations, self.schema.limits, strict=True)):
+            margin = spread.margin(row) + self.corrections.backoffs.get(i, 0.0)
+            terms = _relation_terms(d, row, margin)
+            if row.at_end:
+                self.end.extend(terms)
+            elif not limit.on_state:
+                self._add_now(terms, row.name)
+            elif terms.auxiliaries:  # these belong to u, so the row must be on (x, u) too
+                self._add_now(terms.substituted(now, by_dynamics, d.discount), row.name)
+            else:
+                self.following.extend(terms.substituted(now, by_y))
+
+    def _add_now(self, terms: Terms, name: str) -> None:
+        disturbed = holds(terms.everything, self.d.w)
+        if disturbed and holds(terms.everything, self.d.change):
+            raise ProblemError(f"{name!r} cannot hold both a disturbance and an action's change")
+        (self.disturbed if disturbed else self.now).extend(terms)
+
+
+def assemble(
+    d: Declarations, schema: Schema, dynamics: ca.SX, corrections: Corrections, spread: Spread
+) -> Program:
+    nodes, actions = branching(d), d.u.numel()
+    remembered = list(range(actions)) if d.disturbances else remembered_actions(d)
+    discrete = [i for i, values in enumerate(schema.values) if values is not None]
+    previous, limits = ca.SX.sym("previous", len(remembered)), ca.SX.sym("fixed", len(discrete), 2)
+    x, p = column([d.x, previous, spread.entries]), column([d.p, ca.vec(limits)])
+    y, p_next = ca.SX.sym("y", x.numel()), ca.SX.sym("p_next", p.numel())
+    known, pull, target = ca.SX.sym("known"), ca.SX.sym("pull"), ca.SX.sym("target", actions)
+    following = column([dynamics, *(d.u[i] for i in remembered), spread.following])
+
+    parts = _Parts(d, schema, corrections)
+    parts.add_costs()
+    parts.add_limits(spread, column([x, p]), column([following, p_next]), column([y, p_next]))
     for i in np.flatnonzero(schema.explore).tolist():
-        now.costs.append(at_root * pull * ((d.u[i] - target[i]) / schema.explore[i]) ** 2)
-    now.costs.append(ca.SX(corrections.stage_cost))
-    end.costs.append(ca.SX(corrections.terminal_cost))
-
-    remembered = remembered_actions(d)
-    previous, moves = ca.SX.sym("previous", len(remembered)), ca.SX.zeros(d.u.numel())
+        parts.now.costs.append(
+            nodes.at_root * pull * ((d.u[i] - target[i]) / schema.explore[i]) ** 2
+        )
+    moves = ca.SX.zeros(actions)
     for slot, i in enumerate(remembered):
-        moves[i] = (d.u[i] - previous[slot]) * (1 - at_root * (1 - known))
-    now = now.substituted(d.change, moves)
+        moves[i] = (d.u[i] - previous[slot]) * (1 - nodes.at_root * (1 - known))
+    own = parts.now.substituted(d.change, moves, nodes.factor).unless(nodes.outcome)
+    if d.disturbances:
+        stated, met = (
+            column([d.u, d.w]),
+            column([ca.if_else(nodes.outcome, previous, d.u), nodes.w]),
+        )
+        own.extend(parts.disturbed.substituted(stated, met, nodes.factor).unless(nodes.deciding))
+        following = ca.if_else(
+            nodes.deciding, column([d.x, d.u]), ca.substitute(following, stated, met)
+        )
 
-    shared = {
-        "x": column([d.x, previous]),
-        "p": d.p,
-        "p_next": p_next,
-        "marks": marks,
-        "theta": d.theta,
-        "c": column([d.c, known, pull, target]),
-    }
     lower, upper = d.action_bounds
+    for slot, i in enumerate(discrete):
+        lower[i], upper[i] = limits[slot, 0], limits[slot, 1]
+    c, nothing = column([d.c, known, pull, target]), column([])
+    inputs = {"x": x, "p": p, "p_next": p_next, "marks": nodes.marks, "theta": d.theta, "c": c}
+    outputs = {"next": following, "lower": lower, "upper": upper, "guess": ca.SX(schema.guess)}
+    outputs["span"] = ca.SX(
+        np.fmax(10 * schema.explore, np.nan_to_num(schema.max_change, posinf=0))
+    )
     stage = _stage(
-        {**shared, "u": d.u, "y": column([y, ca.SX.sym("y", len(remembered))])},
-        {
-            "next": column([dynamics, *(d.u[i] for i in remembered)]),
-            "lower": lower,
-            "upper": upper,
-            "guess": ca.SX(schema.guess),
-            "offset": ca.SX(corrections.initial_cost),
-        },
-        now,
-        following,
+        inputs | {"u": d.u, "y": y},
+        outputs | {"offset": ca.SX(corrections.initial_cost)},
+        own,
+        parts.following.substituted(nothing, nothing, nodes.factor).unless(nodes.deciding),
         schema,
     )
-    nothing = dict.fromkeys(("next", "lower", "upper", "guess"), column([]))
     terminal = _stage(
-        {**shared, "u": column([]), "y": column([])},
-        {**nothing, "offset": ca.SX(0)},
-        end,
+        inputs | {"u": nothing, "y": nothing},
+        dict.fromkeys(outputs, nothing) | {"offset": ca.SX(0)},
+        parts.end.substituted(nothing, nothing, nodes.factor),
         Terms(),
         schema,
     )
-    periods = np.pad(np.where(schema.periodic, 2 * np.pi, 0.0), (0, len(remembered)))
-    inexact = tuple(dict.fromkeys(now.inexact + following.inexact + end.inexact))
-    tree = Tree.chain(d.horizon)
-    return Program(stage, terminal, d.discount, tree, periods, np.array(remembered, int), inexact)
+    periods = np.pad(np.where(schema.periodic, 2 * np.pi, 0.0), (0, x.numel() - d.x.numel()))
+    inexact = tuple(dict.fromkeys(own.inexact + parts.following.inexact + parts.end.inexact))
+    indices = np.array(remembered, int), np.array(discrete, int)
+    return Program(stage, terminal, d.discount, nodes.tree, periods, *indices, inexact)
 
 
 def remembered_actions(d: Declarations) -> list[int]:
     """Return the entries of the action whose moves are limited or priced."""
     used = column([*d.costs.values(), *(row.h for row in d.relations)])
-    return [i for i, change in enumerate(ca.vertsplit(d.change)) if ca.depends_on(used, change)]
+    return [i for i, change in enumerate(ca.vertsplit(d.change)) if holds(used, change)]
 
 
-def _relation_terms(d: Declarations, row: Relation, backoff: ca.SX) -> Terms:
+def _relation_terms(d: Declarations, row: Relation, margin: ca.SX) -> Terms:
     smoother = Smoother(f"limit {row.name!r}", d.decisions)
     if row.penalty is not None:
         for sign in (1, -1) if row.equality else (1,):
-            smoother.cost(row.penalty * ca.fmax(0, sign * (row.h + backoff)))
+            smoother.cost(row.penalty * ca.fmax(0, sign * (row.h + margin)))
         return smoother.terms
     if row.equality:
         return smoother.limit(row.h, RowKind.EQUAL)
-    return smoother.limit(row.h, RowKind.HARD if ca.depends_on(row.h, d.x) else RowKind.FIRM)
+    on_plant = holds(row.h, d.x) or row.probability is not None
+    return smoother.limit(row.h + margin, RowKind.HARD if on_plant else RowKind.FIRM)
 
 
 def _stage(inputs: dict, outputs: dict, own: Terms, following: Terms, schema: Schema) -> Stage:
@@ -126,6 +163,7 @@ def _stage(inputs: dict, outputs: dict, own: Terms, following: Terms, schema: Sc
         "lower": column([lower, -free]),
         "upper": column([upper, free]),
         "guess": column([outputs["guess"], guesses]),
+        "span": column([outputs["span"], ca.SX.zeros(free.numel())]),
         "guards": column(guards),
     }
     function = ca.Function(

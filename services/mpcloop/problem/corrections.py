@@ -6,9 +6,10 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.problem.arguments import CORRECTION_PREFIX
-from mpcloop.problem.declarations import Declarations, Parameter, column, fields
+from mpcloop.problem.declarations import Declarations, Parameter, fields
 from mpcloop.problem.kinks import Smoother
 from mpcloop.problem.schema import Learnable, Role
+from mpcloop.problem.symbols import column
 
 NOISE_FACTORS = (-6.0, 6.0)  # as logarithms
 

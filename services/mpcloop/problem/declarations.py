@@ -7,6 +7,7 @@ import casadi as ca
 
 from mpcloop.problem.fields import Array, Fields, Shape
 from mpcloop.problem.schema import Learnable
+from mpcloop.problem.symbols import column
 
 WINDOW = 8  # past steps that the estimator fits
 
@@ -24,6 +25,11 @@ class Variable:
 @dataclass(frozen=True)
 class State(Variable):
     periodic: bool
+
+
+@dataclass(frozen=True)
+class Past(State):
+    origin: ca.SX  # the entry of a state or an action that this is an earlier value of
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,18 @@ class Parameter(Variable):
 
 
 @dataclass(frozen=True)
+class Disturbance(Variable):
+    values: ca.SX  # one column for each branch
+    weights: ca.SX  # they add up to 1
+    branch_steps: int
+    fitted: bool
+
+    @property
+    def mean(self) -> ca.SX:
+        return self.values @ self.weights
+
+
+@dataclass(frozen=True)
 class Relation:
     """One row: h ≤ 0, or h = 0."""
 
@@ -55,6 +73,7 @@ class Relation:
     equality: bool
     penalty: ca.SX | None  # None: hard
     at_end: bool
+    probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,9 @@ class Declarations:
     forecasts: dict[str, Variable] = field(default_factory=dict)
     constants: dict[str, Variable] = field(default_factory=dict)
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    disturbances: dict[str, Disturbance] = field(default_factory=dict)
+    noise: dict[str, ca.SX] = field(default_factory=dict)  # deviations of each step, by state
+    feedback: Array | None = None
     steps: dict[str, ca.SX] = field(default_factory=dict)
     rates: dict[str, ca.SX] = field(default_factory=dict)
     integration: Integration | None = None
@@ -126,6 +148,10 @@ class Declarations:
         return stack(self.parameters)
 
     @property
+    def w(self) -> ca.SX:
+        return stack(self.disturbances)
+
+    @property
     def change(self) -> ca.SX:
         return column([action.change for action in self.actions.values()])
 
@@ -137,11 +163,6 @@ class Declarations:
     def action_bounds(self) -> tuple[ca.SX, ca.SX]:
         actions = self.actions.values()
         return column([a.lower for a in actions]), column([a.upper for a in actions])
-
-
-def column(parts: list) -> ca.SX:
-    """Join scalars and columns into one dense column, which may be empty."""
-    return ca.densify(ca.vertcat(ca.SX(0, 1), *parts))
 
 
 def stack(variables: dict) -> ca.SX:

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 
 from mpcloop.problem.arguments import constant_entries
 from mpcloop.problem.assembly import assemble, remembered_actions
+from mpcloop.problem.chance import Spread, with_fitted_noise
 from mpcloop.problem.corrections import with_corrections
-from mpcloop.problem.declarations import Declarations, Relation, column, fields
+from mpcloop.problem.declarations import Declarations, Relation, fields
+from mpcloop.problem.disturbances import at_rest
 from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
 from mpcloop.problem.model import Model, Sensors
+from mpcloop.problem.past import freeze_history, is_past
 from mpcloop.problem.schema import Limit, Schema
 from mpcloop.problem.sensors import freeze_sensors, validate_sensors, with_offsets
+from mpcloop.problem.symbols import column, held, holds
 from mpcloop.problem.validation import validate
 
 
@@ -23,16 +27,17 @@ def freeze(d: Declarations) -> Model:
     validate(d)
     validate_sensors(d)
     d, offsets = with_offsets(d)
-    d, corrections = with_corrections(replace(d, relations=d.relations + _rate_limits(d)))
-    dynamics = next_state(d) + offsets + corrections.bias
-    terms = _stage_cost_terms(d)
+    d = with_fitted_noise(replace(d, relations=d.relations + _rate_limits(d)))
+    d, corrections = with_corrections(d)
+    disturbed = next_state(d) + offsets + corrections.bias * ca.DM(~is_past(d))
+    dynamics, terms = at_rest(d, disturbed), _stage_cost_terms(d)
     sensors = freeze_sensors(d, corrections)
     schema = _schema(d, dynamics, terms, sensors)
     x, u, p, theta, c = d.x, d.u, d.p, d.theta, d.c
     previous = ca.SX.sym("previous", u.numel())
 
     def of_a_step(name: str, entries: list[ca.SX]) -> ca.Function:
-        value = ca.substitute(column(entries), d.change, u - previous)
+        value = ca.substitute(at_rest(d, column(entries)), d.change, u - previous)
         return ca.Function(name, [x, u, previous, p, theta, c], [value])
 
     on_state = [
@@ -40,6 +45,11 @@ def freeze(d: Declarations) -> Model:
         for row, limit in zip(d.relations, schema.limits, strict=True)
         if limit.on_state and not limit.hard and not limit.at_end
     ]
+    rest = _steady_state(d, schema)
+    point = rest or (np.zeros(x.numel()), schema.guess, np.ones(p.numel()))
+    spread = Spread(d, dynamics, (*point, schema.theta_initial))
+    fitted = column([w.symbol for w in d.disturbances.values() if w.fitted])
+    by_disturbance = at_rest(d, ca.jacobian(disturbed, fitted))
     return Model(
         schema,
         dynamics=ca.Function("dynamics", [x, u, p, theta, c], [dynamics]),
@@ -47,9 +57,10 @@ def freeze(d: Declarations) -> Model:
         state_penalty=ca.Function("state_penalty", [x, p, theta, c], [sum(on_state, ca.SX(0))]),
         limits=of_a_step("limits", [row.h for row in d.relations]),
         action_bounds=ca.Function("action_bounds", [p, theta, c], list(d.action_bounds)),
-        steady_state=_steady_state(d, schema),
+        steady_state=rest,
+        by_disturbance=ca.Function("by_disturbance", [x, u, p, theta, c], [by_disturbance]),
         sensors=sensors,
-        program=assemble(d, schema, dynamics, corrections),
+        program=assemble(d, schema, disturbed, corrections, spread),
     )
 
 
@@ -97,8 +108,8 @@ def _joined(parts: list[Array]) -> Array:
 
 def _holds(d: Declarations, expression: ca.SX) -> NDArray[np.bool_]:
     """Say which entries of θ an expression depends on."""
-    held = {symbol.element_hash() for symbol in ca.symvar(expression)}
-    return np.array([entry.element_hash() in held for entry in d.theta.nonzeros()], bool)
+    found = held(expression)
+    return np.array([entry.element_hash() in found for entry in d.theta.nonzeros()], bool)
 
 
 def _schema(
@@ -150,10 +161,11 @@ def _schema(
         theta_upper=_joined([parameter.upper for parameter in parameters]),
         in_dynamics=_holds(d, dynamics),
         in_estimator=_holds(d, column(sensed)),
+        history=freeze_history(d, _joined(guesses)),
         cost_terms=tuple(terms),
         limits=_limits(d),
         uses_previous_action=bool(remembered_actions(d))
-        or ca.depends_on(column(list(terms.values())), d.change),
+        or holds(column(list(terms.values())), d.change),
     )
 
 
@@ -163,7 +175,7 @@ def _limits(d: Declarations) -> tuple[Limit, ...]:
     label_of = {e.element_hash(): label for e, label in zip(z.nonzeros(), labels, strict=True)}
 
     def describe(row: Relation) -> Limit:
-        on_state = not ca.depends_on(row.h, acting)
+        on_state = not holds(row.h, acting)
         limit = Limit(row.name, row.penalty is None, row.equality, on_state, row.at_end)
         symbol, *others = ca.symvar(row.h)
         slope = ca.jacobian(row.h, symbol)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import casadi as ca
 
-from mpcloop.problem.declarations import Declarations, column
+from mpcloop.problem.declarations import Declarations
+from mpcloop.problem.implicit import lobatto
+from mpcloop.problem.symbols import column
 
 Rate = Callable[[ca.SX], ca.SX]
 
@@ -17,7 +19,7 @@ def rk4(rate: Rate, x: ca.SX, dt: float) -> ca.SX:
     return x + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
 
 
-METHODS = {"rk4": rk4}
+METHODS = {"rk4": rk4, "implicit": lobatto}
 
 
 def next_state(d: Declarations) -> ca.SX:

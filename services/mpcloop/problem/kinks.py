@@ -4,13 +4,14 @@ A convex expression is the maximum of smooth pieces. In a cost, two pieces are o
 hinge, and more are an auxiliary variable that lies above each. In a limit, each piece is a row.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import casadi as ca
 
 from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.program import RowKind
+from mpcloop.problem.symbols import column, holds
 
 KINKS = (ca.OP_FABS, ca.OP_FMAX, ca.OP_FMIN)
 POWERS = (ca.OP_POW, ca.OP_CONSTPOW)
@@ -31,11 +32,22 @@ class Terms:
         for name, items in vars(self).items():
             items.extend(getattr(other, name))
 
+    @property
+    def everything(self) -> ca.SX:
+        return column([*self.costs, *(h for h, _ in self.rows)])
+
+    def unless(self, off: ca.SX) -> "Terms":
+        """Return the same terms, with no cost and slack rows in nodes where `off` is 1."""
+        if off.is_zero():
+            return self
+        rows = [(ca.if_else(off, -1.0 * (k is not RowKind.EQUAL), h), k) for h, k in self.rows]
+        return replace(self, costs=[ca.if_else(off, 0, cost) for cost in self.costs], rows=rows)
+
     def hinges_on(self, symbols: ca.SX) -> list[int]:
         return [
             i
             for i, (h, kind) in enumerate(self.rows)
-            if kind is RowKind.HINGE and ca.depends_on(h, symbols)
+            if kind is RowKind.HINGE and holds(h, symbols)
         ]
 
     def blunt(self, hinge: int, width: ca.SX) -> None:
@@ -44,7 +56,7 @@ class Terms:
         self.rows[hinge] = ((h - width) / 2, kind)
         self.rows.append(((h + width) / 2, kind))
 
-    def substituted(self, old: ca.SX, new: ca.SX, weight: float = 1.0) -> "Terms":
+    def substituted(self, old: ca.SX, new: ca.SX, weight: ca.SX | float = 1.0) -> "Terms":
         def moved(expression: ca.SX) -> ca.SX:
             return ca.substitute(expression, old, new)
 
@@ -143,7 +155,7 @@ class Smoother:
 
     def _varies(self, e: ca.SX) -> bool:
         symbols = [self.decisions, *(symbol for symbol, _ in self.terms.auxiliaries)]
-        return ca.depends_on(e, ca.vertcat(*symbols))
+        return holds(e, ca.vertcat(*symbols))
 
     def _has_kink(self, e: ca.SX) -> bool:
         return e.element_hash() in self._kinked

@@ -42,7 +42,7 @@ class Model:
     schema: Schema
 
     dynamics: ca.Function
-    """(state, action, forecast, theta, constants) → next state, with the bias correction."""
+    """(state, action, forecast, theta, constants) → next state, biased and undisturbed."""
 
     stage_cost: ca.Function
     """(state, action, previous_action, forecast, theta, constants) → `schema.cost_terms`.
@@ -65,6 +65,9 @@ class Model:
 
     steady_state: tuple[Array, Array, Array] | None
     """The declared (state, action, forecast row) at which the plant can rest."""
+
+    by_disturbance: ca.Function
+    """Like `dynamics` → its Jacobian by the fitted disturbances, in the order of their θ."""
 
     sensors: Sensors | None
     """None where plants send their state."""

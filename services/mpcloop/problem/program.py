@@ -8,8 +8,8 @@ Node n holds a state x, an action u and the next state y, which is the x of its 
 A node's weight is its parent's times γ and its probability. Below each leaf sits one terminal
 node, which has no y. The plain MPC is a chain of N nodes.
 
-x is the user's state and then the remembered actions; u is the user's action and then auxiliary
-variables.
+x is the user's state, the remembered actions, and then entries that start at zero. u is the user's
+action and then auxiliary variables.
 """
 
 import hashlib
@@ -35,7 +35,18 @@ class RowKind(StrEnum):
 
 
 STAGE_INPUTS = ("x", "u", "y", "p", "p_next", "marks", "theta", "c")
-STAGE_OUTPUTS = ("cost", "next", "rows", "next_rows", "lower", "upper", "guess", "guards", "offset")
+STAGE_OUTPUTS = (
+    "cost",
+    "next",
+    "rows",
+    "next_rows",
+    "lower",
+    "upper",
+    "guess",
+    "span",
+    "guards",
+    "offset",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Stage:
 
     `function` maps `STAGE_INPUTS` to `STAGE_OUTPUTS`. `guards` must not be negative, or a kink
     would be concave. `offset` is added to the value at the root and takes no part in the search.
+    `span` is the least range that each entry of u is known to have.
     """
 
     function: ca.Function
@@ -65,11 +77,12 @@ class Tree:
 
     parents: NDArray[np.int64]  # -1 for the root
     probabilities: Array  # given the parent
+    stages: NDArray[np.int64]  # in time; a node may share its parent's
     marks: Array  # fixed data for each node's functions; column 0 is 1 at the root alone
 
     @staticmethod
     def chain(nodes: int) -> "Tree":
-        return Tree(np.arange(nodes) - 1, np.ones(nodes), np.eye(nodes, 1))
+        return Tree(np.arange(nodes) - 1, np.ones(nodes), np.arange(nodes), np.eye(nodes, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +95,7 @@ class Program:
     tree: Tree
     periods: Array  # of each entry of x; 0 where it has none
     remembered: NDArray[np.int64]  # the entries of the action that x carries
+    discrete: NDArray[np.int64]  # those whose lower and then upper bounds end each forecast row
     inexact: tuple[str, ...] = ()  # parts with a kink that is neither convex nor concave
 
     def relaxed(self) -> "Program":

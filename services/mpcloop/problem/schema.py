@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -11,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpcloop.problem.errors import InputError
-from mpcloop.problem.fields import Array, Fields
+from mpcloop.problem.fields import Array, Fields, numbers
+from mpcloop.problem.history import History
 
 
 class Role(StrEnum):
-    """What a block of θ is for. All but the first are added by `learn_corrections()`."""
+    """What a block of θ is for. Most are added by `learn_corrections()`."""
 
     DECLARED = "declared"
     BIAS = "bias"  # added to the next state
@@ -30,6 +32,13 @@ class Role(StrEnum):
     INITIAL_OFFSET = "initial_offset"
     SENSOR_NOISE = "sensor_noise"  # the logarithm of a factor on what the estimator assumes
     PROCESS_NOISE = "process_noise"
+    SCENARIO_VALUES = "scenario_values"  # these three are fitted to the model's errors
+    SCENARIO_WEIGHTS = "scenario_weights"
+    NOISE_FACTOR = "noise_factor"  # F, where F Fᵀ is the covariance
+
+    @property
+    def describes_noise(self) -> bool:
+        return self in (Role.SCENARIO_VALUES, Role.SCENARIO_WEIGHTS, Role.NOISE_FACTOR)
 
     @property
     def semidefinite(self) -> bool:
@@ -42,7 +51,7 @@ class Learnable:
 
     role: Role
     tune: bool  # False: only fitted
-    limit: str | None = None  # the soft limit or the cost that a back-off or a width belongs to
+    limit: str | None = None  # the soft limit, the cost or the disturbance that it belongs to
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,7 @@ class Schema:
     theta_upper: Array
     in_dynamics: NDArray[np.bool_]  # entries of θ that the next state depends on, the bias too
     in_estimator: NDArray[np.bool_]  # those in the measurements, the noise or the first state
+    history: History | None  # the states that `past` has added
     cost_terms: tuple[str, ...]  # the named parts of the plant's stage cost
     limits: tuple[Limit, ...]
     uses_previous_action: bool
@@ -103,6 +113,26 @@ class Schema:
     def hash(self) -> str:
         """Equal for problems with one `layout`, whatever their equations."""
         return hashlib.sha256(json.dumps(self.layout).encode()).hexdigest()[:16]
+
+    @cached_property
+    def sent_states(self) -> Fields:
+        """The states without their history."""
+        places = set() if self.history is None else set(self.history.places)
+        own = (name for name, place in self.states.slices.items() if place.start not in places)
+        return Fields("state", {name: self.states.shapes[name] for name in own})
+
+    def omits_history(self, state: Any) -> bool:
+        if self.history is None:
+            return False
+        if isinstance(state, Mapping):
+            return (self.states.shapes.keys() - self.sent_states.shapes.keys()).isdisjoint(state)
+        return numbers(state, "state").shape[-1:] != (self.states.size,)
+
+    def state_of(self, value: Any, axes: int = 0, history: Array | None = None) -> Array:
+        """Return the whole, checked state. A history that it lacks is `history`, or the default."""
+        if self.history is None or not self.omits_history(value):
+            return self.states.table(value, axes)
+        return self.history.complete(self.sent_states.table(value, axes), history)
 
     def forecast_rows(self, forecast: Any, batch_axes: int = 0) -> Array:
         """Return a checked forecast of 1, N or N + 1 rows."""

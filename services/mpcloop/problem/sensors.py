@@ -19,13 +19,15 @@ from mpcloop.problem.declarations import (
     Estimation,
     Measurement,
     State,
-    column,
     fields,
 )
+from mpcloop.problem.disturbances import at_rest
 from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
 from mpcloop.problem.model import Sensors
+from mpcloop.problem.past import is_past
+from mpcloop.problem.symbols import column, holds
 from mpcloop.problem.validation import check_part
 
 OFFSET = ".offset"
@@ -62,7 +64,7 @@ def validate_sensors(d: Declarations) -> None:
         part = f"measurement {name!r}"
         check_part(d, measurement.h, part, column([d.x, _given(d)]))
         check_part(d, measurement.noise, f"the noise of {part}", _given(d))
-        if not ca.depends_on(measurement.h, d.x):
+        if not holds(measurement.h, d.x):
             raise ProblemError(f"{part} holds no state")
         if not (_typical(d, measurement.noise) > 0).all():
             raise ProblemError(f"the noise of {part} must be above 0")
@@ -94,11 +96,12 @@ def _pushed_states(d: Declarations) -> list[int]:
     assert d.estimation
     own = {name: value for name, value in d.estimation.initial.items() if name in d.states}
     at = _typical(d, _by_state(d, own, "initial", ca.SX.ones(d.x.numel())))
-    slopes = ca.jacobian(column([next_state(d) - d.x, _measured(d)]), d.x)
+    slopes = ca.jacobian(column([at_rest(d, next_state(d)) - d.x, _measured(d)]), d.x)
     stacked = _typical(d, ca.substitute(slopes, d.x, ca.SX(at))).reshape(-1, len(at))
     if not np.isfinite(stacked).all():
         raise ProblemError("offset_free needs a model with finite slopes at the initial state")
     unexplained = null_space(stacked.T)[: len(at)].T
+    unexplained *= 1 + 1e-6 * np.arange(len(at))  # rounding must not decide between equals
     triangle, order = qr(unexplained, mode="r", pivoting=True)
     return sorted(order[: (np.abs(triangle.diagonal()) > 1e-9).sum()].tolist())
 
@@ -116,7 +119,7 @@ def freeze_sensors(d: Declarations, corrections: Corrections) -> Sensors | None:
             raise ProblemError(f"the {word} of {fields('', d.states).labels[i]!r} is below 0")
         return values
 
-    drift = deviations(stated.process_noise, "process_noise", ca.SX.ones(nx) * usual)
+    drift = deviations(stated.process_noise, "process_noise", ca.SX(usual * ~is_past(d)))
     initial = _by_state(d, stated.initial, "initial", ca.SX.zeros(nx))
     spread = ca.SX.ones(nx) * UNKNOWN * usual
     for name in stated.initial:

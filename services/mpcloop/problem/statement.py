@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from mpcloop.problem import arguments as check
 from mpcloop.problem.actions import declare_action
@@ -12,14 +13,16 @@ from mpcloop.problem.declarations import (
     Declarations,
     Integration,
     Parameter,
-    Relation,
     State,
     Variable,
 )
+from mpcloop.problem.disturbances import declare_disturbance
 from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.freeze import freeze
 from mpcloop.problem.integrators import METHODS
+from mpcloop.problem.limits import declare_limit
 from mpcloop.problem.model import Model
+from mpcloop.problem.past import delayed, past_last
 from mpcloop.problem.schema import Learnable, Role
 from mpcloop.problem.sensors import declare_estimation, declare_measurements
 
@@ -57,6 +60,7 @@ class Problem:
         """Declare a state. A periodic one is an angle in radians."""
         variable = self._variable(name, size)
         self._edit().states[name] = State(variable.symbol, variable.shape, periodic)
+        past_last(self._declared)
         return variable.symbol
 
     def action(
@@ -106,6 +110,34 @@ class Problem:
         )
         return symbol
 
+    def disturbance(
+        self,
+        name: str,
+        values: Any = None,
+        weights: Any = None,
+        branch_steps: int = 1,
+        branches: int | None = None,
+    ) -> ca.SX:
+        """Declare an input that takes one of `values` in each of the first steps, then its mean.
+
+        With `branches` instead, the learner fits that many values and weights to its errors.
+        """
+        options = values, weights, branch_steps, branches
+        declared = declare_disturbance(self._edit(), self._new_name(name), *options)
+        self._declared.disturbances[name] = declared
+        return declared.symbol
+
+    def noise(
+        self, named: Mapping[str, Any] | None = None, /, feedback: Any = None, **deviations: Any
+    ) -> None:
+        """Give the deviation of each step's noise by state, for limits with a probability."""
+        d = self._edit()
+        for name, value in {**(named or {}), **deviations}.items():
+            size = self._state(name).symbol.numel()
+            d.noise[name] = check.expression(value, f"the noise of {name!r}", size, repeat=True)
+        if feedback is not None:
+            d.feedback = np.atleast_2d(check.array(feedback, "the feedback"))
+
     def change(self, action: ca.SX) -> ca.SX:
         """Return an action's move since the step before; zero where that one is unknown."""
         d, action = self._declared, check.expression(action, "the argument of change()")
@@ -113,6 +145,11 @@ class Problem:
         if any(entry.element_hash() not in actions for entry in action.nonzeros()):
             raise ProblemError("change() takes an action of this problem, or entries of one")
         return ca.substitute(action, d.u, d.change)
+
+    def past(self, symbol: ca.SX, steps: int = 1) -> ca.SX:
+        """Return the value, `steps` steps earlier, of an expression in states and actions."""
+        expression = check.expression(symbol, "the argument of past()")
+        return delayed(self._edit(), expression, check.count(steps, "the steps of past()"))
 
     def step(self, named: Mapping[str, Any] | None = None, /, **next_states: Any) -> None:
         """Give states their next values."""
@@ -151,13 +188,17 @@ class Problem:
         """State the stage cost that learning minimises, where it differs from the MPC's."""
         self._edit().objective = check.expression(expression, "the objective", 1)
 
-    def require(self, name: str, *relations: Any, at: str | None = None) -> None:
-        """Add a hard limit."""
-        self._limit(name, relations, None, at)
+    def require(
+        self, name: str, *relations: Any, at: str | None = None, probability: float | None = None
+    ) -> None:
+        """Add a hard limit. With a `probability`, each relation leaves room for the noise."""
+        self._limit(name, relations, None, at, probability)
 
     def prefer(self, name: str, *relations: Any, penalty: Any, at: str | None = None) -> None:
         """Add a soft limit: each unit by which a relation is broken costs `penalty`."""
-        self._limit(name, relations, penalty, at)
+        if penalty is None:
+            raise ProblemError(f"limit {name!r} needs a penalty; a hard one is made by require()")
+        self._limit(name, relations, penalty, at, None)
 
     def measure(
         self, named: Mapping[str, Any] | None = None, /, *, noise: Any, **measured: Any
@@ -199,7 +240,10 @@ class Problem:
 
     def _new_name(self, name: str) -> str:
         d = self._declared
-        if check.part_name(name) in d.states | d.actions | d.forecasts | d.constants | d.parameters:
+        if (
+            check.part_name(name)
+            in d.states | d.actions | d.forecasts | d.constants | d.parameters | d.disturbances
+        ):
             raise ProblemError(f"the name {name!r} is declared twice")
         return name
 
@@ -207,14 +251,18 @@ class Problem:
         shape = check.vector_shape(size, repr(self._new_name(name)))
         return Variable(ca.SX.sym(name, *shape), shape)
 
+    def _state(self, name: str) -> State:
+        states = self._declared.states
+        if name not in states:
+            raise ProblemError(f"{name!r} is not a state; the states are {', '.join(states)}")
+        return states[name]
+
     def _dynamics(self, given: dict[str, Any]) -> dict[str, ca.SX]:
         d, checked = self._declared, {}
         for name, value in given.items():
-            if name not in d.states:
-                raise ProblemError(f"{name!r} is not a state; the states are {', '.join(d.states)}")
             if name in d.steps or name in d.rates:
                 raise ProblemError(f"state {name!r} is given dynamics twice")
-            size = d.states[name].symbol.numel()
+            size = self._state(name).symbol.numel()
             checked[name] = check.expression(value, f"the dynamics of {name!r}", size)
         return checked
 
@@ -231,22 +279,7 @@ class Problem:
             checked[name] = check.expression(value, f"cost {name!r}", 1)
         return checked
 
-    def _limit(self, name: str, relations: tuple, penalty: Any, at: str | None) -> None:
-        part = f"limit {check.part_name(name)!r}"
-        if name in self._cost_names():
+    def _limit(self, name: str, *options: Any) -> None:
+        if check.part_name(name) in self._cost_names():
             raise ProblemError(f"the name {name!r} is given to two costs or limits")
-        if at not in (None, "end"):
-            raise ProblemError(f"{part}: `at` can only be 'end', not {at!r}")
-        if not relations:
-            raise ProblemError(f"{part} has no relation")
-        rows = [row for relation in relations for row in check.rows_of(relation, part)]
-        penalties = [None] * len(rows)
-        if penalty is not None:
-            given = check.expression(penalty, f"the penalty of {part}", len(rows), repeat=True)
-            if (check.constant_entries(given, 1.0) <= 0).any():
-                raise ProblemError(f"the penalty of {part} must be above 0")
-            penalties = ca.vertsplit(given)
-        self._edit().relations += [
-            Relation(name, h, equality, price, at == "end")
-            for (h, equality), price in zip(rows, penalties, strict=True)
-        ]
+        self._edit().relations += declare_limit(name, *options)

@@ -5,8 +5,9 @@ from functools import partial
 
 import casadi as ca
 
-from mpcloop.problem.declarations import Declarations, column
+from mpcloop.problem.declarations import Declarations
 from mpcloop.problem.errors import ProblemError
+from mpcloop.problem.symbols import column, holds
 
 
 def validate(d: Declarations) -> None:
@@ -19,7 +20,7 @@ def validate(d: Declarations) -> None:
 
     given = column([d.p, d.c, d.theta])
     at_end = column([given, d.x])
-    dynamic = column([at_end, d.u])
+    dynamic = column([at_end, d.u, d.w])
     anything = column([dynamic, d.change])
     check = partial(check_part, d)
 
@@ -27,6 +28,11 @@ def validate(d: Declarations) -> None:
         check(column([action.lower, action.upper]), f"a bound of action {name!r}", given, True)
     for name, expression in (d.steps | d.rates).items():
         check(expression, f"the dynamics of {name!r}", dynamic)
+    for name, w in d.disturbances.items():
+        check(w.values, f"the values of disturbance {name!r}", given)
+        check(w.weights, f"the weights of disturbance {name!r}", column([d.c, d.theta]))
+    for name, deviation in d.noise.items():
+        check(deviation, f"the noise of {name!r}", given)
     for name, expression in d.costs.items():
         check(expression, f"cost {name!r}", anything)
     for name, expression in d.terminal_costs.items():
@@ -35,8 +41,10 @@ def validate(d: Declarations) -> None:
         check(d.objective, "the objective", anything)
     for row in d.relations:
         check(row.h, f"limit {row.name!r}", at_end if row.at_end else anything)
-        if not ca.depends_on(row.h, d.decisions):
+        if not holds(row.h, d.decisions):
             raise ProblemError(f"limit {row.name!r} holds no state and no action")
+        if holds(row.h, d.w) and not holds(row.h, d.u):
+            raise ProblemError(f"limit {row.name!r} holds a disturbance, so it needs an action")
         if row.penalty is not None:
             check(row.penalty, f"the penalty of limit {row.name!r}", given)
 
@@ -44,7 +52,7 @@ def validate(d: Declarations) -> None:
 def check_part(
     d: Declarations, expression: ca.SX, part: str, allowed: ca.SX, infinite: bool = False
 ) -> None:
-    _check_symbols(expression, part, allowed, column([d.decisions, d.p, d.c, d.theta]))
+    _check_symbols(expression, part, allowed, column([d.decisions, d.w, d.p, d.c, d.theta]))
     _check_constants(ca.Function("part", [allowed], [expression]), part, infinite)
 
 

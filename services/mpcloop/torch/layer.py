@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mpcloop.engine import Solution, Solver
+from mpcloop.control import Solver
+from mpcloop.engine import Solution
 from mpcloop.problem import InputError, Problem
 
 _INPUTS = ("state", "theta", "forecast", "action", "previous_action")

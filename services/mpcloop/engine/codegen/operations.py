@@ -1,5 +1,6 @@
 """One function's worth of LLVM IR text, written an operation at a time."""
 
+import itertools
 import struct
 
 from mpcloop.engine.codegen.tape import Place
@@ -18,9 +19,15 @@ class Body:
         self.width, self.declarations = width, declarations
         self.type = "double" if width == 1 else f"<{width} x double>"
         self.lines: list[str] = []
+        self._numbers = itertools.count()
+
+    def take(self) -> str:
+        """Return what has been written since the last call."""
+        text, self.lines = "\n".join(self.lines), []
+        return text
 
     def define(self, text: str) -> str:
-        name = f"%v{len(self.lines)}"
+        name = f"%v{next(self._numbers)}"
         self.lines.append(f"{name} = {text}")
         return name
 
@@ -41,6 +48,23 @@ class Body:
     def shuffle(self, first: str, second: str, lanes: tuple[int, ...]) -> str:
         mask = f"<{self.width} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.define(f"shufflevector {self.type} {first}, {self.type} {second}, {mask}")
+
+    def lookup(self, table: str, size: int, index: str) -> str:
+        """The index is clamped, NaN too, so that no lane can read outside the table."""
+        index = self.apply("fmax", index, self.constant(0.0))
+        index = self.apply("fmin", index, self.constant(size - 1.0))
+        whole, pointers, flags = (self.type.replace("double", k) for k in ("i32", "ptr", "i1"))
+        offsets = self.define(f"fptosi {self.type} {index} to {whole}")
+        places = self.define(f"getelementptr double, ptr @{table}, {whole} {offsets}")
+        name = f"{self.type} @llvm.masked.gather.v{self.width}f64.v{self.width}p0"
+        self.declarations.add(f"declare {name}({pointers}, i32, {flags}, {self.type})")
+        arguments = f"{pointers} {places}, i32 8, {flags} splat (i1 true), {self.type} poison"
+        return self.define(f"call {name}({arguments})")
+
+    def repeat(self, routine: str, frame: int, arguments: list[str]) -> None:
+        for line, argument in enumerate(arguments):
+            self.store(Place(True, frame + line * self.width), argument)
+        self.lines.append(f"call void @{routine}(ptr {self._address(Place(True, frame))})")
 
     def apply(self, operation: str, *arguments: str) -> str:
         kind, a, b = self.type, arguments[0], arguments[-1]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from mpcloop.engine.codegen.target import LANES
+from mpcloop.problem import Array
 
 
 class Place(NamedTuple):
@@ -28,6 +29,15 @@ class Instruction(NamedTuple):
     operation: str
     arguments: tuple[int | float, ...]  # an int is an earlier instruction, a float a constant
     detail: Any = None
+
+
+class Routine(NamedTuple):
+    """A tape that is repeated on a frame of `lines`, until the last of them is zero."""
+
+    name: str
+    tape: "Tape"
+    lines: int
+    most: int
 
 
 class Value:
@@ -67,6 +77,7 @@ class Tape:
     def __init__(self, width: int) -> None:
         self.width = width
         self.instructions: list[Instruction] = []
+        self.tables: dict[str, Array] = {}  # what its look-ups read
         self._known: dict[Place, Number] = {}
         self._loads: dict[tuple[bool, int], list[tuple[Place, Value]]] = defaultdict(list)
 

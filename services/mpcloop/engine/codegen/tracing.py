@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import casadi as ca
 
-from mpcloop.engine.codegen.tape import Number, Tape
-from mpcloop.problem import ProblemError
+from mpcloop.engine.codegen.tape import Number, Place, Routine, Tape
+from mpcloop.problem import ProblemError, calls
 
 _SAME_NAME = """
     add sub mul div neg lt le eq ne fmin fmax sqrt fabs floor ceil copysign if_else_zero
@@ -51,6 +52,7 @@ def trace(
 ) -> None:
     """Call `emit(output, nonzero, value)` for each result, as soon as it is computed."""
     work: dict[int, Number] = {}
+    nodes = function.instructions_sx() if function.find_functions(0) else None
     for k in range(function.n_instructions()):
         op = function.instruction_id(k)
         reads, writes = function.instruction_input(k), function.instruction_output(k)
@@ -64,13 +66,41 @@ def trace(
             work[writes[0]] = function.instruction_constant(k)
         elif op == ca.OP_OUTPUT:
             emit(writes[0], writes[1], work[reads[0]])
+        elif op == ca.OP_CALL and nodes is not None:
+            results = _call(tape, nodes[k].which_function(), [work[i] for i in reads])
+            work.update(zip(writes, results, strict=True))
         else:
-            raise ProblemError(f"{_describe(function, op)} cannot be compiled")
+            name = next(n for n in dir(ca) if n.startswith("OP_") and getattr(ca, n) == op)
+            raise ProblemError(f"the CasADi operation {name[3:].lower()!r} cannot be compiled")
 
 
-def _describe(function: ca.Function, op: int) -> str:
-    if op == ca.OP_CALL:
-        names = ", ".join(repr(callee.name()) for callee in function.find_functions(0))
-        return f"the call to the CasADi function {names}"
-    name = next(name for name in dir(ca) if name.startswith("OP_") and getattr(ca, name) == op)
-    return f"the CasADi operation {name[3:].lower()!r}"
+def _call(tape: Tape, callee: ca.Function, arguments: Sequence[Number]) -> list[Number]:
+    name = callee.name()
+    if name.startswith(calls.LOOKUP):
+        if name not in tape.tables:
+            tape.tables[name] = calls.lookup_data(callee)
+        return [tape.apply("lookup", arguments[0], detail=name)]
+    if name.startswith(calls.SETTLE):
+        return _repeat(tape, callee, arguments)
+    if not callee.is_a("SXFunction"):
+        raise ProblemError(f"the call to the {callee.class_name()} {name!r} cannot be compiled")
+    flat = iter(arguments)
+    inputs = [list(islice(flat, callee.nnz_in(i))) for i in range(callee.n_in())]
+    results: dict[tuple[int, int], Number] = {}
+    trace(
+        tape, callee, inputs, lambda output, entry, value: results.update({(output, entry): value})
+    )
+    return [results[key] for key in sorted(results)]
+
+
+def _repeat(tape: Tape, callee: ca.Function, arguments: Sequence[Number]) -> list[Number]:
+    """The routine's frame holds z, the parameters, and then its other results."""
+    body, carried = Tape(tape.width), callee.nnz_in(0)
+    given = [body.load(Place(True, line * tape.width)) for line in range(len(arguments))]
+    results = _call(body, callee.find_functions(0)[0], given)
+    lines = [*range(carried), *range(len(given), len(given) + len(results) - carried)]
+    for line, result in zip(lines, results, strict=True):
+        body.store(Place(True, line * tape.width), result)
+    routine = Routine(callee.name(), body, lines[-1] + 1, calls.MOST_REPEATS)
+    run = tape.apply("repeat", *arguments, detail=routine)
+    return [tape.apply("result", run, detail=(routine.name, line)) for line in lines]

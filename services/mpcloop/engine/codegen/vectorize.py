@@ -18,7 +18,8 @@ from mpcloop.problem import Array
 class Vectorized:
     """Takes arrays of shape (n,) or (B, n), and returns one such array for each output.
 
-    Matrices go in and come out flat, by rows.
+    Matrices go in and come out flat, by rows. `kernel` runs on `size` doubles of memory, which
+    start with one line for each input's entry and then one for each output's.
     """
 
     def __init__(self, function: ca.Function) -> None:
@@ -26,7 +27,10 @@ class Vectorized:
         self._inputs = [function.numel_in(i) for i in range(function.n_in())]
         self._ends = np.cumsum([function.numel_out(i) for i in range(function.n_out())]).tolist()
         compiled = library.load(function.serialize(), self._build)
-        self._kernel, self._size = compiled.address("kernel"), compiled.facts["size"]
+        self._kernel, self._size = self.kernel, self.size = (
+            compiled.address("kernel"),
+            compiled.facts["size"],
+        )
 
     def __call__(self, *inputs: Any) -> Any:
         arrays = [np.asarray(value, dtype=float) for value in inputs]
@@ -42,7 +46,7 @@ class Vectorized:
         results = np.empty((*leading, self._ends[-1]))
         count = int(np.prod(leading))
         flat = rows.reshape(count, start), results.reshape(count, self._ends[-1])
-        _evaluate(self._kernel, aligned_zeros(self._size), _ONE_NODE, *flat)
+        _evaluate(self.kernel, aligned_zeros(self.size), _ONE_NODE, *flat)
         if len(self._ends) == 1:
             return results
         return tuple(np.split(results, self._ends[:-1], axis=-1))
@@ -62,7 +66,7 @@ class Vectorized:
         trace(tape, ca.Function("rows", [flat[0]], [flat[1]], {"cse": True}), [loads], emit)
         module = Module((taken + flat[1].numel()) * LANES)
         module.add("kernel", tape)
-        return module.text, {"size": module.scratch_start + module.scratch_size}
+        return module.text, {"size": module.size}
 
 
 def vectorize(function: ca.Function) -> Vectorized:

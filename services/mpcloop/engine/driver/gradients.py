@@ -97,7 +97,7 @@ def _gather(plan: Record, lane: int, row: int) -> None:
                 gradients[first + plan.ntheta + i] += memory[at + i * LANES]
             for ahead in range(2):
                 target = (
-                    first + plan.ntheta + local + min(node.depth + ahead, plan.rows - 1) * plan.np
+                    first + plan.ntheta + local + min(node.stage + ahead, plan.rows - 1) * plan.np
                 )
                 source = at + (plan.nx + kind.nu + ahead * plan.np) * LANES
                 for i in range(plan.np):

@@ -20,7 +20,7 @@ MOST_WARM, MOST_COLD, MOST_CAUTIOUS = 60, 200, 500  # iterations in each attempt
 # Steps and errors are relative to the variables' sizes, and gaps to the cost scale.
 ERROR = 2e-6
 LONGEST_LAST_STEP = 1e-2
-VALUE_ERROR = 1e-7
+VALUE_ERROR = FORCE_ERROR = 1e-7
 GAP, GAP_FOR_GRADIENTS, LEAST_GAP = 1e-5, 1e-9, 1e-14
 
 
@@ -51,6 +51,8 @@ def _converged(plan: Record, lane: int) -> bool:
     gap = abs(progress.gap - plan.smoothing) / scale
     drift = step + progress.moved if plan.searching else 0.0  # how far the derivatives are off
     if step > LONGEST_LAST_STEP or 3 * step * (ambiguity + drift) > ERROR or gap > GAP:
+        return False
+    if largest(plan, Cell.WRONG_WAY, lane) > FORCE_ERROR * scale:
         return False
     tolerance = VALUE_ERROR * abs(progress.objective) + 10 * LEAST_GAP * scale
     if total(plan, Cell.SLIP, lane) > tolerance or abs(progress.bend) > 100 * tolerance:

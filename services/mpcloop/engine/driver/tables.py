@@ -28,7 +28,7 @@ PLAN = _record(
 KIND = _record("first count padded blocks block_count nu ny kept p p_next seed x u y by_local")
 # `row` is where the recursion finds the node. `result` and `source` are offsets into a result:
 # of the node itself, and of the node that it starts from after a step in time.
-NODE = _record("row at parent parent_y heir depth result source")
+NODE = _record("row at parent parent_y heir stage result source")
 SEGMENT = _record("first count parent terminal last_child", "probability")  # a run of only children
 # `eager`: derivatives are never kept. `flat`: the constraints' curvature is left out. `held`: a
 # barrier that is held fixed, or 0. `moved`: the distance since the derivatives were computed.

@@ -40,7 +40,7 @@ def load_parameters(plan: Record, lane: int) -> None:
         kind = kind_at(plan.kinds, number)
         for index in range(kind.first, kind.first + kind.padded):
             node = node_at(plan.nodes, index)
-            now, then = min(node.depth, plan.rows - 1), min(node.depth + 1, plan.rows - 1)
+            now, then = min(node.stage, plan.rows - 1), min(node.stage + 1, plan.rows - 1)
             for i in range(plan.np):
                 memory[node.at + lane + kind.p + i * LANES] = forecast[now * plan.np + i]
                 memory[node.at + lane + kind.p_next + i * LANES] = forecast[then * plan.np + i]
@@ -71,7 +71,7 @@ def load_iterate(plan: Record, lane: int) -> None:
         for index in range(kind.first, kind.first + kind.padded):
             node = node_at(plan.nodes, index)
             for i in range(nx):
-                value = memory[node.parent_y + lane + i * LANES] if node.depth else state[i]
+                value = memory[node.parent_y + lane + i * LANES] if node.parent >= 0 else state[i]
                 memory[node.at + lane + kind.x + i * LANES] = value
     root = node_at(plan.nodes, 0).at + lane + kind_at(plan.kinds, 0).u
     for i in range(plan.actions if plan.pinned else 0):

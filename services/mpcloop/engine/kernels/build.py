@@ -87,6 +87,6 @@ def _build(program: Program, mode: Mode) -> tuple[str, dict[str, Any]]:
     return module.text, {
         "kernels": present,
         "shared": places,
-        "shared_size": module.scratch_start + -(-module.scratch_size // LANES) * LANES,
+        "shared_size": module.size,
         "kinds": [kind.facts() for kind in kinds],
     }

@@ -75,6 +75,7 @@ class Cell(IntEnum):
     DUAL_RATIO = auto()
     STEP = auto()  # relative to each variable's size
     AMBIGUITY = auto()  # 0 if each row is clearly active or clearly not; 1/4 if one is both
+    WRONG_WAY = auto()  # the most negative multiplier after a full step, times its row's size
     BINDING = auto()  # a row other than an action's bound is active
     LEAK = auto()  # how far a disturbance pulls active rows off their limits
 

@@ -13,6 +13,7 @@ import casadi as ca
 from mpcloop.engine.codegen.tape import Number, Place, Tape
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.engine.codegen.tracing import trace
+from mpcloop.problem.symbols import held
 
 
 @dataclass
@@ -148,10 +149,11 @@ class Memory:
     """Makes fields, and remembers them so that a kernel's inputs can be found by their symbols."""
 
     def __init__(self) -> None:
-        self.fields: list[Field | Packed] = []
+        self.fields: dict[Field | Packed, set[int]] = {}
 
     def like(self, area: Area, pattern: ca.SX, lower: bool = False, single: bool = False) -> Field:
-        self.fields.append(field := Field(area, pattern, lower, single))
+        field = Field(area, pattern, lower, single)
+        self.fields[field] = held(field.symbols)
         return field
 
     def vector(self, area: Area, size: int, single: bool = False) -> Field:
@@ -159,15 +161,16 @@ class Memory:
         return self.like(area, ca.SX.sym("vector", 1, size), single=single)
 
     def packed(self, area: Area, size: int) -> Packed:
-        self.fields.append(field := Packed(area, size))
+        field = Packed(area, size)
+        self.fields[field] = held(field.symbols)
         return field
 
     def tape(self, assignments: dict[Field, ca.SX]) -> Tape:
         """Return the tape that computes every right-hand side from memory as it was before."""
         tape = Tape(LANES)
         results = [field.select(value) for field, value in assignments.items()]
-        everything = ca.vertcat(ca.SX(0, 1), *results)
-        inputs = [field for field in self.fields if ca.depends_on(everything, field.symbols)]
+        needed = held(ca.vertcat(ca.SX(0, 1), *results))
+        inputs = [field for field, own in self.fields.items() if not needed.isdisjoint(own)]
         symbols = [field.symbols for field in inputs]
         function = ca.Function("kernel", symbols, results, {"cse": True})
         loads = [field.read(tape) for field in inputs]

@@ -14,6 +14,7 @@ from mpcloop.engine.kernels.contract import Cell
 from mpcloop.engine.kernels.node import Node, after
 from mpcloop.engine.kernels.rows import Assignments, Rows, Step, head, join, largest, only_if, total
 from mpcloop.problem import RowKind
+from mpcloop.problem.symbols import holds
 
 PIN = 1e100  # a curvature that no step can overcome
 FACTORS_PER_LOGARITHM = 8  # few enough that their product cannot underflow
@@ -61,7 +62,7 @@ class Newton:
         )
         self.derivatives = {self.AB: jacobian, self.H: hessian, self.Hy: hessian_y}
         slopes = [jacobian, hessian, node.own.jacobian, node.following.jacobian]
-        self.quadratic = not ca.depends_on(ca.veccat(*slopes), join(z, y))
+        self.quadratic = not holds(ca.veccat(*slopes), join(z, y))
         self.gradient = ca.gradient(cost + node.dynamics_term, z)
 
         self._barrier = self._barrier_hessians()
@@ -135,15 +136,20 @@ class Newton:
             ca.dot(node.lam.column, dy) + ca.dot(node.dlam.column, node.defect.column)
         )
         slip = curve = dual_slope = ca.SX(0)
+        wrong_way = []
         for (rows, discount), moved in zip(node.groups, (dz, dy), strict=True):
             step = steps[rows]
             slope += discount * ca.dot(rows.mu.column + step.dmu, rows.J.value @ moved)
+            wrong_way.append(
+                rows.wrong_way(step, node.row_sizes(rows, rows.h.column, rows.J.value))
+            )
             products = join(step.ds, step.de) * rows.price_steps(step.dmu)
             curve, slip = curve + total(products), slip + discount * total(ca.fabs(products))
             dual_slope += total(rows.slacks * rows.price_steps(step.dmu))
         return self._row_steps(steps) | node.report(
             step=largest(ca.fabs(head(dz, node.nx + node.actions)) * node.over_size.column),
             ambiguity=largest(join(*(rows.ambiguity(step) for rows, step in steps.items()))),
+            wrong_way=largest(join(*wrong_way)),
             bend=-node.weight.value * slope,
             slip=node.weight.value * slip,
             gap_curve=curve,

@@ -13,6 +13,7 @@ from mpcloop.engine.kernels.memory import Area, Field
 from mpcloop.engine.kernels.rows import Assignments, Rows, head, join, only_if, ordered
 from mpcloop.engine.kernels.shared import Shared
 from mpcloop.problem import RowKind, Stage
+from mpcloop.problem.symbols import holds
 
 
 class Node:
@@ -100,7 +101,7 @@ class Node:
     def with_auxiliaries(self) -> ca.DM:
         auxiliaries = join(*self.u.column.nonzeros()[self.actions :])
         rows = self.own.expression.nonzeros()
-        return ca.DM([ca.depends_on(h, auxiliaries) for h in rows]) if rows else ca.DM(0, 1)
+        return ca.DM([holds(h, auxiliaries) for h in rows]) if rows else ca.DM(0, 1)
 
     def settled_by_pin(self) -> ca.SX:
         """1 for hard rows in which nothing is free once the action is pinned."""

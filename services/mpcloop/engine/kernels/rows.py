@@ -199,6 +199,11 @@ class Rows:
         of_slack, of_excess = join(*pairs[: self.unequal]), join(*pairs[self.unequal :])
         return self.padded(of_slack) + self.padded(of_excess) + unsettled
 
+    def wrong_way(self, step: Step, size: ca.SX) -> ca.SX:
+        """A row jammed at its limit keeps the step short, but its multiplier turns negative."""
+        sizes = join(head(size, self.unequal), head(size, self.soft))
+        return -(self.prices + self.price_steps(step.dmu)) * sizes
+
     def doubts(self) -> ca.SX:
         """How much each row's stiffness counts against the gradients: 0 if it is clearly active."""
         ambiguity = self.ambiguity(Step(self.ds.column, self.de.column, self.dmu.column))

@@ -42,6 +42,7 @@ def _span(node: Node) -> ca.SX:
         [not c.is_zero() for c in curvature.nonzeros()]
     )
     free = ca.fmax(ca.if_else(usable, ca.fmax(natural, LEAST_SPAN), 1), ca.fabs(start))
+    free = ca.fmax(free, node.given["span"])
     bounded = ca.fmin(upper - lower, WIDEST_SPAN * ca.fmax(free, 1))
     return ca.fmax(ca.if_else(upper - lower < ca.inf, bounded, free), 0)
 

@@ -1,0 +1,54 @@
+"""Turn the relations of a `require` or a `prefer` into rows."""
+
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from mpcloop.problem import arguments as check
+from mpcloop.problem.declarations import Relation
+from mpcloop.problem.errors import ProblemError
+
+
+def declare_limit(
+    name: str, relations: tuple, penalty: Any, at: str | None, probability: float | None
+) -> list[Relation]:
+    part = f"limit {name!r}"
+    if at not in (None, "end"):
+        raise ProblemError(f"{part}: `at` can only be 'end', not {at!r}")
+    if not relations:
+        raise ProblemError(f"{part} has no relation")
+    rows = [row for relation in relations for row in _rows(relation, part)]
+    if probability is not None:
+        if not 0.5 <= check.positive(probability, f"the probability of {part}") < 1:
+            raise ProblemError(f"the probability of {part} must be at least 0.5, and below 1")
+        if any(equality for _, equality in rows):
+            raise ProblemError(f"{part} is an equality, which cannot have a probability")
+    penalties = [None] * len(rows)
+    if penalty is not None:
+        given = check.expression(penalty, f"the penalty of {part}", len(rows), repeat=True)
+        if (check.constant_entries(given, 1.0) <= 0).any():
+            raise ProblemError(f"the penalty of {part} must be above 0")
+        penalties = given.nonzeros()
+    return [
+        Relation(name, h, equality, price, at == "end", probability)
+        for (h, equality), price in zip(rows, penalties, strict=True)
+    ]
+
+
+def _rows(relation: Any, part: str) -> list[tuple[ca.SX, bool]]:
+    """Return (h, is an equality) for each entry of `a <= b`, `a >= b` or `a == b`."""
+    if isinstance(relation, bool | np.bool_):
+        raise ProblemError(f"{part} compares plain numbers; use the problem's symbols")
+    rows = []
+    for entry in ca.vertsplit(check.expression(relation, part)):
+        if entry.is_one():  # CasADi has proved it, as with x**2 >= 0
+            continue
+        if entry.is_zero():
+            raise ProblemError(f"{part} can never hold")
+        if entry.op() not in (ca.OP_LE, ca.OP_EQ):
+            raise ProblemError(f"{part} must be a relation made with <=, >= or ==")
+        left, right, equality = entry.dep(0), entry.dep(1), entry.is_op(ca.OP_EQ)
+        if equality or not (left.is_minus_inf() or right.is_inf()):
+            rows.append((left - right, equality))
+    return rows
