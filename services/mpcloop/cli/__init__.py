@@ -14,8 +14,10 @@ COMMANDS = {
     "solver": "Run the solver service and the monitor.",
     "learner": "Run the learner service.",
     "train": "Learn on a Gymnasium environment, and write θ and a learning curve.",
+    "fit": "Fit the model to logs, and say how well and how surely it fits.",
     "import": "Add CSV, xlsx or Parquet logs to the store.",
     "export": "Write the stored steps as CSV, xlsx or Parquet.",
+    "assess": "Report how good a controller is, and what learning could gain.",
     "theta": "List, compare, approve, roll back, export and import versions of θ.",
 }
 

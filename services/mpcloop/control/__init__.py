@@ -3,5 +3,16 @@
 from mpcloop.control.controller import Controller
 from mpcloop.control.decision import Decision, Memory, Source
 from mpcloop.control.estimation import Estimate, Estimator
+from mpcloop.control.rollout import Rollout
+from mpcloop.control.rollout_solver import Solver
 
-__all__ = ["Controller", "Decision", "Estimate", "Estimator", "Memory", "Source"]
+__all__ = [
+    "Controller",
+    "Decision",
+    "Estimate",
+    "Estimator",
+    "Memory",
+    "Rollout",
+    "Solver",
+    "Source",
+]

@@ -16,6 +16,7 @@ import numpy as np
 from mpcloop.control.decision import Decision, Memory, Source
 from mpcloop.control.estimation import Estimate, Estimator
 from mpcloop.control.limits import Limits
+from mpcloop.control.rollout_solver import Solver as AnySolver
 from mpcloop.control.situation import Situation, take
 from mpcloop.engine import Solution, Solver
 from mpcloop.problem import Array, Model, Problem
@@ -29,7 +30,7 @@ class Controller:
     """Holds no state between steps, so threads may share it."""
 
     def __init__(self, problem: Problem | Model | Solver) -> None:
-        self.solver = problem if isinstance(problem, Solver) else Solver(problem)
+        self.solver = problem if isinstance(problem, Solver) else AnySolver(problem)
         self.model, self.schema = self.solver.model, self.solver.schema
         self.explores = bool(self.schema.explore.any())
         self._recovers = any(limit.hard for limit in self.schema.limits)

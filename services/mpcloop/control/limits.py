@@ -35,7 +35,21 @@ class Limits:
             action = np.fmin(action, now.previous + self._schema.max_change)
         first_row = self._forecast(now.forecast)[..., 0, :]
         lower, upper = self._bounds(first_row, *self._parameters(now.theta, now.constants))
-        return np.fmin(np.fmax(action, lower), upper)
+        action = np.fmin(np.fmax(action, lower), upper)
+        for i, values in enumerate(self._schema.values):
+            if values is not None:
+                action[..., i] = values[self._distances(values, action, i, now).argmin(axis=-1)]
+        return action
+
+    def _distances(self, values: Array, action: Array, i: int, now: Situation) -> Array:
+        """Say how far each value of a discrete action is: infinitely, if beyond `max_change`."""
+        distances = np.abs(values - action[..., i, None])
+        if now.previous is None:
+            return distances
+        too_far = (
+            np.abs(values - now.previous[..., i, None]) > self._schema.max_change[i] + TOLERANCE
+        )
+        return np.where(too_far & ~too_far.all(axis=-1, keepdims=True), np.inf, distances)
 
     def broken(
         self,

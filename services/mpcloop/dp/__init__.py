@@ -11,6 +11,7 @@ from mpcloop.dp.algorithms import (
 from mpcloop.dp.grid import Grid
 from mpcloop.dp.mdp import MDP
 from mpcloop.dp.process import Result
+from mpcloop.dp.terminal import riccati_cost, rollout_cost
 
 __all__ = [
     "MDP",
@@ -21,5 +22,7 @@ __all__ = [
     "finite_horizon",
     "optimistic_policy_iteration",
     "policy_iteration",
+    "riccati_cost",
+    "rollout_cost",
     "value_iteration",
 ]

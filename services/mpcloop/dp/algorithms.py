@@ -74,10 +74,22 @@ def optimistic_policy_iteration(
     raise _unsettled(process, step)
 
 
-def evaluate(process: Process, policy: Any, *, tolerance: float = TOLERANCE) -> Result:
+def evaluate(
+    process: Process,
+    policy: Any,
+    *,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MOST_ITERATIONS,
+) -> Result:
     """Return the cost of a policy, given as in `Result.policy`. On a grid it may be a function."""
     checked, zeros = process.read_policy(policy), np.zeros(process.shape).ravel()
-    step = _settle(process, process.chain(checked), zeros, tolerance, MOST_ITERATIONS)
+    step = _settle(
+        process,
+        process.chain(checked),
+        zeros,
+        tolerance,
+        whole_number(max_iterations, "max_iterations"),
+    )
     if not step.error <= tolerance:
         raise _unsettled(process, step)
     return step.result(checked, 1)
@@ -135,10 +147,11 @@ def _sweep(process: Process, chain: Chain, values: Array, tolerance: float, most
 
 
 def _settle(process: Process, chain: Chain, values: Array, tolerance: float, most: int) -> _Step:
-    if chain.solve is None:
-        return _sweep(process, chain, values, tolerance, most)
     step = _sweep(process, chain, values, tolerance, QUICK_SWEEPS)
-    return step if step.error <= tolerance else _sweep(process, chain, chain.solve(), tolerance, 1)
+    if step.error <= tolerance:
+        return step
+    solved = chain.solve()
+    return _sweep(process, chain, step.values if solved is None else solved, tolerance, most)
 
 
 def _unsettled(process: Process, step: _Step) -> NotConverged:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mpcloop.dp.actions import ActionSearch
 from mpcloop.dp.lattice import Lattice
-from mpcloop.dp.laws import Law
+from mpcloop.dp.laws import noise_law
 from mpcloop.dp.process import Chain, Policy, Process, Result
 from mpcloop.dp.resources import check_memory, in_shares, thread_count
 from mpcloop.engine import vectorize
@@ -59,14 +59,14 @@ class Grid(Process):
         self.constants = schema.constants.vector(constants)
         given = self.forecast, self.theta, self.constants
         lower, upper = (bound.full().ravel() for bound in self.model.action_bounds(*given))
-        self._search = ActionSearch(schema, lower, upper, actions)
+        self.search = ActionSearch(schema, lower, upper, actions)
         self._equations, self._plant = vectorize(_equations(self.model, *given)), plant
-        law = Law(schema.states, {} if noise is None else noise, "noise", 0.0)
+        law = noise_law(schema.states, {} if noise is None else noise)
         self._drift, self._expect = lattice.expectation(law)
         self.nodes, self._threads = lattice.nodes(), thread_count(threads)
         self._price = 0.0
-        some = self.nodes[:: 1 + len(self.nodes) * len(self._search.scanned) // SHARE, None]
-        costs = self._step(some, self._search.scanned)[1]
+        some = self.nodes[:: 1 + len(self.nodes) * len(self.search.scanned) // SHARE, None]
+        costs = self._step(some, self.search.scanned)[1]
         self._price = BREACH * (np.std(costs[costs < np.inf]) or 1.0)
 
     @property
@@ -84,6 +84,11 @@ class Grid(Process):
         points = self.schema.states.table(states, 1)
         actions = self._greedy(np.atleast_2d(points), self._values(result), None)[1]
         return actions.reshape(*points.shape[:-1], -1)
+
+    def outlook(self, result: Result, states: Array, actions: Array) -> tuple[Array, Array]:
+        """Return the mean next state and E[V(next state)], for rows of states and actions."""
+        following, _ = self._step(states, actions)
+        return following, self.lattice.interpolate(self._expect(self._values(result)), following)
 
     def improve(self, values: Array, policy: Policy | None) -> tuple[Array, Policy]:
         return self._greedy(self.nodes, values, policy)
@@ -112,9 +117,9 @@ class Grid(Process):
                 return costs + self._ahead(expected, following)
 
             kept = None if held is None else held[first:last]
-            least[first:last], best[first:last] = self._search.minimise(q, last - first, kept)
+            least[first:last], best[first:last] = self.search.minimise(q, last - first, kept)
 
-        in_shares(work, len(states), 1 + SHARE // len(self._search.scanned), self._threads)
+        in_shares(work, len(states), 1 + SHARE // len(self.search.scanned), self._threads)
         self._check(states, least, "every action")
         return least, best
 

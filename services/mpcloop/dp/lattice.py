@@ -76,7 +76,7 @@ def _range(label: str, given: Any) -> tuple[float, float, int]:
     if not (isinstance(given, tuple | list) and len(given) == 3):
         raise InputError("states", f"{label}: expected (low, high, points), got {given!r:.60}")
     low, high, points = given
-    if not (isinstance(low, Real) and isinstance(high, Real) and 0 < high - low < math.inf):
+    if not (all(isinstance(end, Real) for end in (low, high)) and 0 < high - low < math.inf):
         raise InputError("states", f"{label}: expected finite ends, the low one first")
     return float(low), float(high), whole_number(points, f"states.{label}.points", 2)
 

@@ -26,6 +26,14 @@ def by_entry(fields: Fields, given: Mapping, field: str, default: Any = None) ->
     return entries
 
 
+def noise_law(fields: Fields, given: Any) -> "Law":
+    """States that a dict leaves out have no noise. A bare number might be meant as a deviation."""
+    for part in by_entry(fields, given, "noise", 0.0) if isinstance(given, Mapping) else ():
+        if isinstance(part, Real) and part != 0:
+            raise InputError("noise", f"{part} is no noise; write scipy.stats.norm(0, {part})")
+    return Law(fields, given, "noise", 0.0)
+
+
 class Law:
     """`given` is samples (K, n), or a dict by name of independent distributions and numbers."""
 

@@ -82,7 +82,11 @@ class MDP(Process):
 
     def chain(self, policy: Policy) -> Chain:
         matrix, costs = self.discount * self._matrix[policy], self._costs[policy]
-        solve = None if self.averaged else lambda: self._solve(policy)
+
+        def solve() -> Array | None:
+            endless = self.discount == 1 and (self._found_by(policy) < 0).any()
+            return None if endless else self._solve(policy)
+
         return Chain(lambda values: costs + matrix @ values, solve)
 
     def read_policy(self, given: Any) -> Policy:
@@ -105,17 +109,19 @@ class MDP(Process):
 
     def _way_out(self, rows: np.ndarray, field: str) -> Policy:
         """Choose among these pairs, for each state, one that may lead nearer to a terminal one."""
+        found_by = self._found_by(rows)
+        for state in np.flatnonzero(found_by < 0):
+            raise InputError(field, f"state {state} cannot reach a terminal state; give a discount")
+        return np.where(found_by < len(rows), rows.take(found_by, mode="clip"), self._first[:-1])
+
+    def _found_by(self, rows: np.ndarray) -> np.ndarray:
+        """Search back from the terminal states, which get len(rows). The unfound are below 0."""
         count, links = self.shape[0], self._matrix[rows].tocoo()
         root = count + len(rows)  # the graph's nodes are the states, the pairs and this
         tails = np.r_[links.col, count + np.arange(len(rows)), np.full_like(self._terminal, root)]
         heads = np.r_[count + links.row, self._states[rows], self._terminal]
         graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), (root + 1, root + 1))
-        found_by = breadth_first_order(graph, root)[1][:count]
-        for state in np.flatnonzero(found_by < 0):
-            raise InputError(field, f"state {state} cannot reach a terminal state; give a discount")
-        policy = self._first[:-1].copy()
-        policy[found_by != root] = rows[found_by[found_by != root] - count]
-        return policy
+        return breadth_first_order(graph, root)[1][:count] - count
 
 
 def _pairs(costs: Any, transitions: Any, states: Any) -> tuple[Array, sparse.csr_array, np.ndarray]:

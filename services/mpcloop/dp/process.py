@@ -17,7 +17,9 @@ class Chain:
     """A process under one policy."""
 
     sweep: Callable[[Array], Array]  # values → cost + γ·E[values]
-    solve: Callable[[], Array] | None = None  # its fixed point, where it can be had directly
+    solve: Callable[[], Array | None] = lambda: (
+        None
+    )  # its fixed point, where it can be had directly
 
 
 class Process(ABC):

@@ -5,6 +5,7 @@ possible is 0.773.
 """
 
 import casadi as ca
+from scipy import stats
 
 from mpcloop.examples.simulation import SimulatedPlant, outside
 from mpcloop.problem import Array, Problem
@@ -16,6 +17,11 @@ problem.step(charge=charge + buy)
 problem.cost(bill=ca.fmax(buy, 2 * buy))
 problem.prefer("capacity", charge >= 0, charge <= 1, penalty=100)
 problem.learn_corrections()
+
+assumed = {  # for `mpcloop assess`
+    "noise": {"charge": stats.truncnorm(-2.5, 2.5, scale=0.1)},
+    "start": {"charge": stats.uniform(0, 1)},
+}
 
 
 class Plant(SimulatedPlant):
