@@ -12,6 +12,7 @@ RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir .
 FROM build AS build-learner
 # PyPI's torch would bring gigabytes of CUDA.
 RUN /opt/venv/bin/pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch
+RUN /opt/venv/bin/pip install --no-cache-dir '.[lqr,bayesian]'
 
 # Only /tmp is written to, so the root file system can be read-only.
 FROM python:3.11-slim-bookworm AS runtime
