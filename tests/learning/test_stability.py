@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mpcloop import Problem
+from mpcloop import Problem, table
 from mpcloop.learning import Gate, Proposal, Twin
 from mpcloop.learning.stability import Stability
 from tests.learning.plants import equations_of, transitions
@@ -102,3 +102,18 @@ def test_a_state_that_only_counts_is_no_instability_and_no_solution_is():
 def test_a_nonlinear_plant_is_not_taken_to_diverge():
     check = stability(logged(1000))
     assert check.objection(theta(0.2)) and not check.rescues(theta(-0.5), theta(0.2))
+
+
+def test_a_delay_and_a_table_are_part_of_the_loop():
+    problem = Problem("late", horizon=1)
+    x, u = problem.state("x"), problem.action("u")
+    problem.step(x=table([[-9, -1, 1, 9]], [-5, -1, 1, 5])(x) + problem.past(u))
+    problem.cost(follow=(u - problem.learnable("gain", -0.3) * x) ** 2)
+    problem.steady_state([0, 0], 0)
+    u, states = np.random.default_rng(0).uniform(-0.1, 0.1, 100), [np.zeros(2)]
+    for action in u:
+        states.append(np.r_[states[-1].sum(), action])
+    check = stability(transitions(states, u), problem)
+    assert check.radii(np.array([-1.21])) == approx(1.1)  # the roots of z² − z + 1.21
+    assert not check.objection(np.array([-0.5]))
+    assert not check.rescues(np.array([-0.5]), np.array([-1.21]))

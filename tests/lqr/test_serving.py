@@ -20,12 +20,12 @@ from tests.servers import MPCLOOP, wait_until
 def test_the_served_action_is_the_gain_s_and_probing_keeps_to_theta(size):
     controller, gain = Controller(laplacian.problem), np.arange(9.0).reshape(3, 3) / 10 - np.eye(3)
     x = size * np.random.default_rng(0).standard_normal((1000, 3))
-    for probe, deviation in (3, 1), (0.2, 0.19):
+    for probe, deviation in (3, 1), (0.05, 0.05):
         theta = controller.schema.theta.vector(
             {"gain": gain, "probe": probe}, controller.schema.theta_initial
         )
         decision = controller.step(x, theta=theta, seed=1)
-        assert decision.solution.action == approx(x @ gain.T, abs=5e-3)
+        assert decision.solution.action == approx(x @ gain.T, abs=1e-5)
         noise = decision.action - x @ gain.T
         assert noise.std() == approx(deviation, rel=0.05) and np.abs(noise).max() <= probe + 1e-3
 

@@ -16,6 +16,7 @@ from mpcloop.learning.regression import EVIDENCE, select
 from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
+from mpcloop.problem.symbols import holds
 
 MODELS = 100
 UNSTABLE = 1 + 1e-6  # a state that only counts, such as a meter, has a pole at exactly 1
@@ -32,7 +33,12 @@ class Stability:
         self._point: tuple[Array, ...] = self._model.steady_state or ()
         if self._point:
             self._constants = rng.choice(twin.data.constants, MODELS)
-            slopes = self._model_slopes(rng) + self._missing_slopes()
+            inputs = self._model.dynamics.sx_in()
+            moving = ca.vertcat(*inputs[:2])
+            jacobian = ca.jacobian(self._model.dynamics(*inputs), moving)
+            self._linear = not holds(jacobian, moving)
+            slopes = self._model_slopes(ca.Function("slopes", inputs, [jacobian]), rng)
+            slopes += self._missing_slopes()
             self._a, self._b = np.split(slopes, [len(self._point[0])], axis=-1)
 
     def objection(self, theta: Array) -> str | None:
@@ -58,10 +64,8 @@ class Stability:
         schema = self._model.schema
         if not self._point or schema.limits or self.objection(theta):
             return False
-        x, u, *rest = self._model.dynamics.sx_in()
         diverges = np.sqrt(schema.discount) * self.radii(current) > UNSTABLE
-        linear = ca.is_linear(self._model.dynamics(x, u, *rest), ca.vertcat(x, u))
-        return bool(linear and diverges.mean() >= SURELY)
+        return bool(self._linear and diverges.mean() >= SURELY)
 
     def radii(self, theta: Array) -> Array:
         """Return the closed loop's spectral radius on each model; NaN where there is none."""
@@ -80,7 +84,7 @@ class Stability:
         radii[known] = np.abs(np.linalg.eigvals(loops[known])).max(axis=1)
         return radii
 
-    def _model_slopes(self, rng: np.random.Generator) -> Array:
+    def _model_slopes(self, slopes: ca.Function, rng: np.random.Generator) -> Array:
         """Return [A B] of the declared dynamics, (M, nx, nx + nu)."""
         fit, free, schema = self._twin.fit, self._twin.equations.free, self._model.schema
         variances, axes = np.linalg.eigh(fit.covariance)
@@ -88,9 +92,6 @@ class Stability:
         thetas = np.tile(fit.theta, (MODELS, 1))
         thetas[:, free] += (normal * np.sqrt(np.maximum(variances, 0))) @ axes.T
         thetas = np.clip(thetas, schema.theta_lower, schema.theta_upper)
-        inputs = self._model.dynamics.sx_in()
-        jacobian = ca.jacobian(self._model.dynamics(*inputs), ca.vertcat(*inputs[:2]))
-        slopes = ca.Function("slopes", inputs, [jacobian])
         pairs = zip(thetas, self._constants, strict=True)
         return np.array([slopes(*self._point, theta, given).full() for theta, given in pairs])
 

@@ -11,9 +11,7 @@ from mpcloop.lqr.system import System
 from mpcloop.problem import Problem
 
 WIDEST_PROBE = 3.0  # standard deviations
-# Exploration pulls on the action in proportion to the stage's cost. The standing cost makes that
-# far more than the pull back to the gain, and the wall is far more again.
-STANDING, WALL = 1e4, 1e7
+WALL = 1e7  # the price of probing beyond θ's limit: far more than exploration's pull can pay
 
 
 def regulator(
@@ -47,7 +45,7 @@ def regulator(
     problem.step(x=state + a @ x + b @ u)
     miss = (u - k @ x) / np.where(deviation > 0, deviation, 1)
     beyond = ca.fmax(0, miss - probe) + ca.fmax(0, -miss - probe)
-    problem.cost(follow=STANDING + ca.sumsqr(miss), wall=WALL * ca.sum1(beyond))
+    problem.cost(follow=ca.sumsqr(miss), wall=WALL * ca.sum1(beyond))
     problem.objective(ca.bilin(q, x, x) + ca.bilin(r, u, u))
     problem.steady_state(state, action)
     return problem
