@@ -4,14 +4,17 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 import numpy as np
 
 from mpcloop.cli.loading import load_problem
-from mpcloop.engine import Solution, Solver
-from mpcloop.problem import Fields, Schema
+from mpcloop.control import Estimator, Solver
+from mpcloop.control.estimation.observability import undetectable
+from mpcloop.engine import Solution
+from mpcloop.problem import Array, Fields, Model, Schema
 from mpcloop.problem.diagnosis import diagnose
 
 TIMING_SECONDS = 0.1
@@ -39,13 +42,15 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
 
     It exits with 1 if the problem is faulty, or cannot be solved at the --state given.
     """
-    model = load_problem(file).build()
+    problem = load_problem(file)
+    model = problem.build()
     schema, started = model.schema, time.perf_counter()
     _print_sizes(schema)
     solver = Solver(model)
     _line("compile", f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
 
-    x = schema.states.vector(state, np.ones(schema.states.size))
+    fields = schema.sent_states if state is None or schema.omits_history(state) else schema.states
+    x = schema.state_of(fields.vector(state, np.ones(fields.size)))
     rows = schema.forecast_rows(
         np.ones((1, schema.forecasts.size)) if forecast is None else forecast
     )
@@ -59,7 +64,9 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
     if solution.ok:
         _line("gradients", f"{_timed(lambda: solve(gradients=True))}, with the solve")
         _line("action", json.dumps(schema.actions.named(solution.action.round(9))))
-    notes = diagnose(model, x, solution.action, rows[0], c)
+    notes = diagnose(problem, x, solution.action, rows[0], c)
+    if model.sensors:
+        notes += _check_estimator(model, x, solution.action, rows[0], c)
     if not solution.ok:
         where = "" if state is not None else " This was at a state of ones; try a real --state."
         notes.append(solution.status.advice + where)
@@ -69,11 +76,27 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
         raise SystemExit(1)
 
 
+def _check_estimator(model: Model, x: Array, u: Array, p: Array, c: Array) -> list[str]:
+    """Time the estimator on a full window of the readings that this state gives."""
+    assert model.sensors
+    reading = model.sensors.measure(x, p, model.schema.theta_initial, c).full().ravel()
+    estimate = partial(Estimator(model).estimate, reading, applied=u, forecast=p, constants=c)
+    last = estimate()
+    for _ in range(model.sensors.window):
+        last = estimate(last)
+    status = last.solution and last.solution.status
+    took = _timed(lambda: estimate(last))
+    _line("estimator", f"{status} over {model.sensors.window} steps, {took}")
+    hidden = ", ".join(undetectable(model, x, u, p, c))
+    return [f"an error in {hidden} neither shows in the sensors nor dies away."] if hidden else []
+
+
 def _print_sizes(schema: Schema) -> None:
     step = f", dt {schema.dt:g}" if schema.dt else ""
     _line("problem", f"{schema.name}: horizon {schema.horizon}{step}, discount {schema.discount:g}")
     groups: dict[str, Fields] = {
         "states": schema.states,
+        "sensors": schema.measurements,
         "actions": schema.actions,
         "forecasts": schema.forecasts,
         "constants": schema.constants,

@@ -27,7 +27,8 @@ class Memory:
     plan: Array | None = None  # (moves, nu) from the last action on; NaN past its end
     warm: Solution | None = None  # only a cache: it never leaves the process
     estimate: Estimate | None = None  # for a problem with measurements
-    unobserved: Array | None = None  # (steps, nu) the actions between that estimate and `previous`
+    state: Array | None = None  # the last one, whole, for a problem with a history
+    unobserved: Array | None = None  # (steps, nu) the actions between either and `previous`
 
 
 @dataclass(slots=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcloop.control import Memory
+from mpcloop.control.history import with_history
 from mpcloop.problem import Array, Fields, InputError, Schema
 from mpcloop.solver.episodes import Episode
 from mpcloop.solver.recorder import Entry
@@ -50,7 +52,9 @@ class Reader:
         if schema.measurements.size or step.measurement is not None:
             state, measurement = np.full(schema.states.size, np.nan), self._measurement(step)
         else:
-            state, measurement = _vector(schema.states, step.state, "state"), None
+            short = schema.history and step.state is not None and schema.omits_history(step.state)
+            fields = schema.sent_states if short else schema.states
+            state, measurement = _vector(fields, step.state, "state"), None
         if step.forecast is not None or (schema.forecasts.size and not step.end):
             forecast = schema.forecast_rows(step.forecast)
         if step.applied is not None:
@@ -58,6 +62,12 @@ class Reader:
         _check_scalars(step)
         forecast = forecast if schema.forecasts.size else None
         return Reading(step, state, forecast, applied, constants, measurement)
+
+    def add_history(self, reading: Reading, memory: Memory) -> None:
+        """Complete a state that came without its history."""
+        history = self._schema.history
+        if history and len(reading.state) < self._schema.states.size:
+            reading.state = with_history(history, reading.state, memory, reading.previous)
 
     def _measurement(self, step: Step) -> Array:
         name, sensors = self._schema.name, self._schema.measurements

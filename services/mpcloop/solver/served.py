@@ -44,7 +44,8 @@ class Served:
 
     def solve(self, request: SolveRequest, version: Version, batch: bool) -> Solution:
         schema, axes = self.schema, int(batch)
-        state = schema.states.table(request.state, axes)
+        short = request.state is not None and schema.omits_history(request.state)
+        state = (schema.sent_states if short else schema.states).table(request.state, axes)
         if batch:
             state = np.atleast_2d(state)
             self._check_size(request, len(state))

@@ -70,6 +70,7 @@ class Stepper:
         )
         if reading.previous is None:
             reading.previous = memory.previous
+        served.reader.add_history(reading, memory)
         reply = Reply(theta_version=version.number, episode=step.episode, number=step.number)
         if step.end:
             episode.sent = None
@@ -92,7 +93,9 @@ class Stepper:
         if estimate := decision.memory.estimate:
             reading.state, reply.estimate = estimate.state, estimate.state.copy()
             reply.estimated = estimate.ok
-        reply.memory = served.codec.encode(reply.plan, estimate, step.episode, step.number)
+        elif served.schema.history:
+            decision.memory.state = reading.state
+        reply.memory = served.codec.encode(reply.plan, decision.memory, step.episode, step.number)
         reply.stored = episode.stored
         if request.gradients or request.trajectories:
             reply.having(details(decision, request.gradients, request.trajectories))
@@ -130,7 +133,9 @@ class Stepper:
     ) -> None:
         if len(request.resent) > quotas.RESENT_STEPS:
             raise InputError("resent", f"at most {quotas.RESENT_STEPS} steps fit in one request")
-        faults = []
+        faults: list[InputError] = []
+        states: dict[tuple[int, int], Array] = {}
+        unknown = np.full(served.schema.states.size, np.nan)  # the learner leaves such steps out
         for step in request.resent:
             episode = self._episodes.get(group, request.plant, step.episode)
             try:
@@ -138,6 +143,9 @@ class Stepper:
             except InputError as error:
                 faults.append(error)  # a refusal would leave the plant resending it for ever
             else:
+                before = states.get((step.episode, step.number - 1), unknown)
+                served.reader.add_history(reading, Memory(state=before if step.number else None))
+                states[step.episode, step.number] = reading.state
                 played = action, step.source, step.theta_version
                 self._recorder.add(served.reader.entry(episode, reading, *played))
         if faults:

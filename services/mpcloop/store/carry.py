@@ -28,7 +28,7 @@ def obstacle(old: Layout, new: Schema, dtype: np.dtype) -> str | None:
     if any(dtype[name].ndim == 2 for name in _fields(dtype)) and old.horizon < new.horizon:
         return f"the horizon was {old.horizon}"
     for name in _fields(dtype):
-        if name in NAMED:
+        if name in NAMED and not (name == "state" and new.measurements.size):  # only an estimate
             before, after = getattr(old, NAMED[name]), getattr(new, NAMED[name])
             for part, shape in after.shapes.items():
                 if before.shapes.get(part) != shape:
@@ -48,7 +48,8 @@ def carry_records(records: np.ndarray, old: Layout, new: Schema, dtype: np.dtype
         if name in NAMED:
             before, after = getattr(old, NAMED[name]), getattr(new, NAMED[name])
             for part, place in after.slices.items():
-                carried[name][..., place] = values[..., before.slices[part]]
+                kept = before.shapes.get(part) == after.shapes[part]
+                carried[name][..., place] = values[..., before.slices[part]] if kept else np.nan
         else:
             carried[name] = values
     return carried
