@@ -7,7 +7,11 @@ from mpcloop.examples.simulation import Drift, outside, rk4
 from mpcloop.examples.simulation import SimulatedPlant as Plant
 from mpcloop.problem import Array
 
-Linear, Battery, Home = linear.Plant, battery.Plant, home.Plant
+Linear, Home = linear.Plant, home.Plant
+
+
+class Battery(battery.Plant):
+    """The example's plant, under the name by which `scalar_truth` knows it."""
 
 
 class Quadratic(Battery):

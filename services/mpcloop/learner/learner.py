@@ -19,6 +19,7 @@ from mpcloop.learner.supervision import (
 )
 from mpcloop.learning import Equations, Gate, Lesson, Method, Proposal, Transitions, Verdict
 from mpcloop.learning.gate import HELD_OUT
+from mpcloop.learning.hidden.completion import Completion
 from mpcloop.learning.methods import find_method
 from mpcloop.learning.screening import since_last_change, without_glitches, without_stuck_sensors
 from mpcloop.problem import Array, InputError
@@ -47,6 +48,7 @@ class Learner:
         self._method = find_method(method)(equations, self._rng)
         self._name = method if isinstance(method, str) else method.__name__
         self._gate, self._blas = Gate(equations, self._rng), ThreadpoolController()
+        self._complete = equations.model.sensors and Completion(equations.model, self._rng)
         self._thetas: dict[int, Array] = {}
         self._refused, self._rounds, self._transitions = False, 0, 0
         self._proposed_at = self._reviewed_at = 0  # counts of steps stored
@@ -96,6 +98,8 @@ class Learner:
         steps, forecasts = read_steps(self.group)
         data = join(steps, forecasts)
         self._transitions = len(data)
+        if self._complete and len(data) >= FEWEST:
+            data = self._complete(data, learned(head).fitted)
         if len(data) >= FEWEST:
             data = without_glitches(self._equations, data)
         if len(data) < FEWEST:
@@ -108,7 +112,10 @@ class Learner:
     def _improve(self, standing: Standing, data: Transitions, steps: Steps) -> str:
         head = standing.head
         trial, current = head.candidate if on_trial(head) else None, learned(head)
-        data = since_last_change(self._equations, without_stuck_sensors(data), current.fitted)
+        sound = without_stuck_sensors(data)
+        data = since_last_change(self._equations, sound, current.fitted)
+        if self._complete and FEWEST <= len(data) < len(sound):
+            data = self._complete(data, current.fitted)  # with a model of the changed plant
         if len(data) < FEWEST:
             return f"waiting for data: {len(data)} of {FEWEST} transitions can be used"
         seen, held_out = data.split(round(HELD_OUT * len(data)))
@@ -117,7 +124,7 @@ class Learner:
         lesson = Lesson(seen, current.theta, current.fitted, data, thetas, number, self._refused)
         proposal = self._method.propose(lesson)
         if proposal is None:
-            return f"{self._name} is waiting for data"
+            return f"{self._name} is waiting for {self._method.awaited}"
         verdict = self._gate.judge(proposal, current.theta, seen, held_out)
         self._refused = not verdict.passed
         return self._publish(standing, proposal, verdict, steps)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mpcloop.learning.hidden.sensing import Sensing
 from mpcloop.learning.transitions import Indices, Transitions
 from mpcloop.problem import Array
 from mpcloop.store import NO_VERSION, End, Group, Steps
@@ -38,6 +39,7 @@ def join(steps: Steps, forecasts: Steps) -> Transitions:
     rows = rows[np.argsort(began, kind="stable")]
     now, then = records.take(rows), records.take(rows + 1)
     applied = then["previous_action"]
+    measured = "measurement" in (records.dtype.fields or ())
     data = Transitions(
         state=now["state"],
         action=np.where(np.isnan(applied), now["action"], applied),
@@ -52,8 +54,10 @@ def join(steps: Steps, forecasts: Steps) -> Transitions:
         step=now["step"],
         time=now["time"],
         version=now["version"],
+        sensing=Sensing(now["measurement"], then["measurement"], rows) if measured else None,
     )
-    given = np.hstack([data.state, data.action, data.next_state, data.constants])
+    states = [] if measured else [data.state, data.next_state]
+    given = np.hstack([*states, data.action, data.constants])
     return data[np.isfinite(given).all(axis=1) & np.isfinite(data.forecast).all(axis=(1, 2))]
 
 

@@ -17,24 +17,38 @@ from mpcloop.learning.transitions import Indices, Transitions
 from mpcloop.problem import Array
 
 ANALOGUES = 64
+EXTREMES = 2  # on each side of each state's errors
 # Strata of the errors, ranked by size. They narrow towards the rare ones that break limits.
 EDGES = 1 - np.linspace(1, 0, PROBES + 1) ** 2.5
 
 
 class Disturbances:
-    def __init__(self, errors: Array, data: Transitions) -> None:
+    def __init__(self, errors: Array, data: Transitions, fitted: float = 0.0) -> None:
+        """`fitted` parameters for each state made these errors smaller than new ones will be."""
         self.errors, self._data = errors, data
         self.memory = fit_memory(errors, data)
         self.innovations = innovations(errors, data, self.memory)
+        ranked = np.sort(self.innovations, axis=0)
+        inner = min(EXTREMES, len(ranked) // 4)
+        self._excess = self.innovations - np.clip(
+            self.innovations, ranked[inner], ranked[-inner - 1]
+        )
+        mean = self.innovations.mean(axis=0)
+        self._fresh = mean + (self.innovations - mean) * (1 + min(fitted / len(errors), 0.5))
         self._past = lagged(errors, data)
 
     def probe(
-        self, rng: np.random.Generator, rows: Indices, weights: Array | None = None
+        self,
+        rng: np.random.Generator,
+        rows: Indices,
+        weights: Array | None = None,
+        stretch: Array | float = 0.0,
     ) -> tuple[Array, Array]:
         """Return `PROBES` values of e that stand for its whole law, and their odds.
 
         They have the shapes (T, S, PROBES, nx) and (T, S, PROBES) for logged `rows` (T, S).
-        `weights` (S, n) says how much each logged row counts.
+        `weights` (S, n) says how much each logged row counts. Worse may come than was ever logged, so
+        the few most extreme errors go further out, by `stretch` (S,) times their lead on the rest.
         """
         pools = self._pools
         ranks = EDGES[:-1] + np.diff(EDGES) * rng.random((*rows.shape, PROBES))
@@ -43,7 +57,8 @@ class Disturbances:
         odds = np.broadcast_to(np.diff(EDGES), picks.shape)
         if weights is not None:
             odds = odds * weights[np.arange(rows.shape[1])[:, None], picks]
-        return self.innovations[picks], odds / odds.sum(axis=-1, keepdims=True)
+        probes = self._fresh[picks] + np.reshape(stretch, (-1, 1, 1)) * self._excess[picks]
+        return probes, odds / odds.sum(axis=-1, keepdims=True)
 
     def colour(self, shocks: Array, starts: Indices) -> Array:
         """Turn e (T, S, nx) into w, carrying on from the logged past of the rows `starts`."""

@@ -9,7 +9,8 @@ import numpy as np
 from mpcloop.control import Controller, Decision, Memory
 from mpcloop.control.limits import TOLERANCE
 from mpcloop.engine import vectorize
-from mpcloop.learning.transitions import Transitions
+from mpcloop.learning.hidden.sensing import Observer
+from mpcloop.learning.transitions import Indices, Transitions
 from mpcloop.problem import Array
 
 PROBES = 16  # disturbances over which the next stage's cost is averaged
@@ -83,10 +84,17 @@ class Equations:
         )
         return self.difference(data.next_state, following), terms
 
+    def control(self, data: Transitions, rows: Indices, simulated: bool = True) -> Callable:
+        """Return `Controller.step` for plants that start at `rows`: through any sensors."""
+        if data.sensing is None:
+            return self.controller.step
+        return Observer(self.controller, data.sensing[rows], simulated).step
+
     def decide(self, data: Transitions, thetas: Array) -> Decision:
         """Run the controller on each logged state with each of P θs: n rows for each θ in turn."""
-        rows = data[np.tile(np.arange(len(data)), len(thetas))]
-        return self.controller.step(
+        tiled = np.tile(np.arange(len(data)), len(thetas))
+        rows = data[tiled]
+        return self.control(data, tiled, simulated=False)(
             rows.state,
             rows.forecast,
             Memory(rows.previous_action),

@@ -14,6 +14,8 @@ from scipy.optimize import least_squares
 
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.loss import Loss
+from mpcloop.learning.noise import fit_noise
+from mpcloop.learning.predictor import fit_predictor
 from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array, Role
 
@@ -30,6 +32,7 @@ class Fit:
     mean_jacobian: Array  # (nx, free) of the prediction, over the data
     memory: Array  # (LAGS, nx) each error's weights on its own past; zero unless whitened
     count: int  # of the transitions used
+    width: Array  # of the prior on each free entry
 
 
 def fit_model(
@@ -46,7 +49,7 @@ def fit_model(
     An `earlier` fit takes its place, and counts for at most `BORROWED` transitions.
     """
     schema, free = equations.schema, equations.free
-    data = data.latest(MOST_ENTRIES // (schema.states.size * max(1, len(free))))
+    whole, data = data, data.latest(MOST_ENTRIES // (schema.states.size * max(1, len(free))))
     theta = schema.theta_initial.copy()
     centre = (earlier.theta if earlier else theta)[free].copy()
     bounds = schema.theta_lower[free], schema.theta_upper[free]
@@ -80,7 +83,13 @@ def fit_model(
         theta[free], information = result.x, result.jac.T @ result.jac
         errors, jacobian = prediction_errors(equations, data, theta, steps)
     covariance = np.linalg.inv(information * scales + 1e-9 * np.eye(len(free))) * scales
-    return Fit(theta, covariance, jacobian.mean(axis=0), memory, len(data))
+    if equations.model.predictor:
+        theta = fit_predictor(equations.model.predictor, whole, theta)
+    if data.sensing:  # the sensors and the noise were fitted with the states
+        sensed = schema.in_estimator & ~schema.in_dynamics
+        theta[sensed] = data.sensing.inferred.theta[sensed]
+    theta = fit_noise(equations.model, data, theta, errors)
+    return Fit(theta, covariance, jacobian.mean(axis=0), memory, len(data), width)
 
 
 def prediction_errors(

@@ -11,6 +11,7 @@ from mpcloop.learning.methods import Proposal
 from mpcloop.learning.scenarios import draw, usual_length
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.space import action_moves
+from mpcloop.learning.stability import Stability
 from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array, InputError
@@ -62,10 +63,16 @@ class Gate:
             failed, before = (~solved[1]).sum(), (~solved[0]).sum()
             reason = f"fails to solve {failed} of {len(states)} held-out states, against {before}"
             return Verdict(False, reason + caveat, theta, evidence)
+        stability = Stability(twin, self._rng)
+        if objection := stability.objection(theta):
+            return Verdict(False, objection + caveat, theta, evidence)
 
         later = Twin(equations, held_out, twin.fit.theta, earlier=twin.fit)
         evidence |= self._compare(Simulator(later), current, theta)
-        passed, reason = _decide(evidence, proposal.trial)
+        if proposal.saving:
+            evidence["twin_gain"] += proposal.saving
+            caveat = f", and {proposal.saving:.2g} is saved by exploring less{caveat}"
+        passed, reason = _decide(evidence, proposal.trial, stability.rescues(theta, current))
         return Verdict(passed, reason + caveat, theta, evidence)
 
     def _shortened(self, theta: Array, current: Array, states: Transitions) -> Array:
@@ -93,11 +100,13 @@ class Gate:
         }
 
 
-def _decide(evidence: dict[str, Any], trial: bool) -> tuple[bool, str]:
+def _decide(evidence: dict[str, Any], trial: bool, rescues: bool) -> tuple[bool, str]:
     for key, trouble in (("breaches", "breaks hard limits"), ("failures", "needs a fallback")):
         before, after = evidence[key].values()
         if after > before:
             return False, f"{trouble} more often: in {after:.2%} of steps, against {before:.2%}"
+    if rescues:
+        return True, "stabilises the plant, which diverges under the current θ"
     before, after = evidence["twin_cost"].values()
     gain, margin = evidence["twin_gain"], evidence["margin"]
     figures = f"{after:.4g} against {before:.4g} (±{margin:.2g}) on the held-out twin"

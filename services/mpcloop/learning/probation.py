@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from mpcloop.learning.scenarios import replay
 from mpcloop.learning.simulation import Simulator
+from mpcloop.learning.stability import Stability
 from mpcloop.learning.transitions import Transitions, position_in_run
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
@@ -50,7 +51,8 @@ def review(
     measured = f"the plant paid {paid.mean():.4g} a step over {len(tried)} steps"
     hindsight = f"{measured}, where the stable θ would have paid {otherwise:.4g}"
     # A margin of safety costs money on a lucky day, and is no mistake for that.
-    if min(extra.mean() - _margin(extra), (extra + luck).mean()) > TOLERATED * abs(otherwise):
+    dearer = min(extra.mean() - _margin(extra), (extra + luck).mean()) > TOLERATED * abs(otherwise)
+    if dearer and not Stability(twin, rng).rescues(candidate, stable):
         return Finding(True, f"worse: {hindsight}", evidence)
     rise = paid.mean() - usual.mean() - np.hypot(_margin(paid), _margin(usual))
     if surprise > UNEXPLAINED and rise > TOLERATED * abs(usual.mean()):

@@ -10,6 +10,7 @@ from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array
 
 HORIZONS = 6  # in a scenario, so that what is left in store at its end counts for little
+STRETCH = 0.5  # of the extremes: about what an exponential tail would add beyond the worst one
 BLOCKS = 40  # of neighbouring rows, which the bootstrap keeps together
 
 
@@ -41,7 +42,7 @@ def usual_length(twin: Twin) -> int:
     length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
     if schema.discount < 1:
         length = min(length, max(2 / (1 - schema.discount), 5))
-    if _follows_forecasts(data) or data.last.any():
+    if _follows_forecasts(data) or (data.last & ~data.terminal).any():
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)
 
@@ -54,12 +55,13 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
     """
     data, noise, length = twin.data, twin.disturbances, usual_length(twin)
     group = np.arange(count) * (groups or count) // count
-    weights = None
+    weights, stretch = None, np.full(count, STRETCH)
     if groups:
         block = np.arange(len(data)) * BLOCKS // len(data)
         weights = rng.exponential(size=(groups, BLOCKS))[:, block][group]
+        stretch = -STRETCH * np.log((group + 0.5) / groups)  # the tail is in doubt too
     rows = _along(data, _starts(rng, data, length, count, weights), length)
-    probes, odds = noise.probe(rng, rows, weights)
+    probes, odds = noise.probe(rng, rows, weights, stretch)
     if _follows_forecasts(data):
         # Sun, wind and demand go with the forecast in ways that no draw would keep.
         shocks, disturbance = noise.innovations[rows, None], noise.errors[rows]

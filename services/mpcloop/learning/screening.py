@@ -19,19 +19,19 @@ def without_glitches(equations: Equations, data: Transitions) -> Transitions:
     errors, terms = equations.evaluate(data, equations.schema.theta_initial)
     kept = np.isfinite(errors).all(axis=1) & np.isfinite(terms).all(axis=1)
     for moves in equations.difference(data.next_state, data.state).T:
-        kept &= ~_glitches(moves)
-    wrong = _glitches(np.where(kept, data.cost - terms.sum(axis=1), np.nan))
+        kept &= ~glitches(moves)
+    wrong = glitches(np.where(kept, data.cost - terms.sum(axis=1), np.nan))
     return replace(data, cost=np.where(wrong | np.isinf(data.cost), np.nan, data.cost))[kept]
 
 
 def without_stuck_sensors(data: Transitions) -> Transitions:
     """Drop transitions in which a reading was frozen, and the jump with which it came back."""
     sensors = zip(data.state.T, data.next_state.T, strict=True)
-    stuck = np.any([_stuck(before, after) for before, after in sensors], axis=0)
+    stuck = np.any([frozen(before, after) for before, after in sensors], axis=0)
     return data[~(stuck | (np.roll(stuck, 1) & (data.run_length > 0)))]
 
 
-def _glitches(values: Array) -> Mask:
+def glitches(values: Array) -> Mask:
     """Find the few values that dwarf all the others. What happens more often is real."""
     known = values[np.isfinite(values)]
     few = max(4, len(known) // 1000)
@@ -42,7 +42,7 @@ def _glitches(values: Array) -> Mask:
     return np.abs(values - middle) > GLITCH * ordinary
 
 
-def _stuck(before: Array, after: Array) -> Mask:
+def frozen(before: Array, after: Array) -> Mask:
     """Find readings that repeat for longer than this sensor's habits allow."""
     still = before == after
     starts = still & ~np.r_[False, still[:-1]]

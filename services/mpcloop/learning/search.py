@@ -12,7 +12,7 @@ from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array, Model
 
 BREACH = 100.0  # the price of a broken hard limit or a failed solve, in deviations of the cost
-WORK = 3e10
+WORK = 2.2e10
 MOST_SOLVES = 600_000
 POPULATION = 16
 GENERATIONS = 16
@@ -29,7 +29,7 @@ class Search:
         self.budget = self._affordable = affordable(self._twin.equations.model, outcome.iterations)
 
     def scenarios(self, solves: float) -> Scenarios:
-        """Draw as many scenarios as one θ can run for so many solves: fewer, if solves got dearer."""
+        """Draw as many scenarios as one θ can run for so many solves, or fewer if they got dear."""
         solves *= min(1, self._affordable / self.budget)
         return draw(self._twin, self.rng, max(3, round(solves / usual_length(self._twin))))
 

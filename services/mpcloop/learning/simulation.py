@@ -67,8 +67,9 @@ class Simulator:
         theta, state = np.tile(thetas, (count, 1)), scenarios.start[which]
         previous = scenarios.data.previous_action[scenarios.rows[0, which]]
         memory, alive, now = Memory(previous), np.ones(len(which)), scenarios.moment(0, which)
+        control = twin.equations.control(scenarios.data, scenarios.rows[0, which])
         for t in range(length):
-            decision = twin.equations.controller.step(
+            decision = control(
                 state, now.forecast, memory, theta, constants=now.constants, gradients=gradients
             )
             following, cost, broken = twin.step(state, decision.action, previous, now)

@@ -19,6 +19,7 @@ TIERS = (
     (Role.BACKOFF, Role.WIDTH),
     (Role.STAGE_GRADIENT, Role.TERMINAL_GRADIENT),
     (Role.BIAS,),
+    (Role.SENSOR_NOISE, Role.PROCESS_NOISE),
     (Role.STAGE_HESSIAN, Role.TERMINAL_HESSIAN),
     (),
 )

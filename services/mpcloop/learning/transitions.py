@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mpcloop.learning.hidden.sensing import Sensing
 from mpcloop.problem import Array
 
 Indices = NDArray[np.intp]
@@ -30,12 +31,14 @@ class Transitions:
     step: NDArray[np.int64]
     time: Array
     version: NDArray[np.int32]  # of the θ that was served
+    sensing: Sensing | None = None  # with measurements; the states are then inferred
 
     def __len__(self) -> int:
         return len(self.state)
 
     def __getitem__(self, rows: Any) -> "Transitions":
-        return Transitions(*(getattr(self, column.name)[rows] for column in fields(self)))
+        columns: list[Any] = [getattr(self, column.name) for column in fields(self)]
+        return Transitions(*(column if column is None else column[rows] for column in columns))
 
     @property
     def present(self) -> Array:

@@ -45,7 +45,8 @@ class Twin:
         basis = Basis(_inputs(data))
         features = basis(_inputs(data))
         self._dynamics = Surface.of(basis, self._missing_dynamics(features, errors))
-        self.disturbances = Disturbances(self.errors(data), data)
+        fitted = len(equations.free) / errors.shape[1]
+        self.disturbances = Disturbances(self.errors(data), data, fitted)
         weights = self._missing_cost(np.c_[terms, features], data.cost - terms.sum(axis=1))
         self.term_weights = 1 + weights[: terms.shape[1]]
         self._cost = Surface.of(basis, weights[terms.shape[1] :, None])

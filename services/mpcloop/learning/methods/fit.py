@@ -11,7 +11,8 @@ class OneStepFit(Method):
 
     def propose(self, lesson: Lesson) -> Proposal:
         fitted = fit_model(self.equations, lesson.data, lesson.fitted, steps=self.steps()).theta
-        return Proposal(np.where(self.schema.in_dynamics, fitted, lesson.theta), fitted)
+        modelled = self.schema.in_dynamics | self.schema.in_estimator | self.schema.in_noise
+        return Proposal(np.where(modelled, fitted, lesson.theta), fitted)
 
     def steps(self) -> int:
         return 1

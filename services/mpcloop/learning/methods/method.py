@@ -36,6 +36,7 @@ class Proposal:
     fitted: Array  # the initial θ with the model as fitted; the lesson's, if nothing was fitted
     evidence: dict[str, Any] = field(default_factory=dict)  # stored with the decision
     trial: bool = False
+    saving: float = 0.0  # of a step's cost, by exploring less: the twin's loops do not explore
 
 
 class Method(ABC):
@@ -43,6 +44,8 @@ class Method(ABC):
 
     That state is lost when the learner restarts; the θ in force is not.
     """
+
+    awaited = "data"  # what it lacks, when it proposes nothing
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         self.equations, self.schema, self.rng = equations, equations.schema, rng
