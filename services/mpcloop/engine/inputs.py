@@ -158,9 +158,8 @@ def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:
 
 def _zeros(model: Model) -> Array:
     """The end of the engine's state."""
-    return np.zeros(
-        len(model.program.periods) - model.schema.states.size - len(model.program.remembered)
-    )
+    states = (model.predictor.chain if model.predictor else model).schema.states.size
+    return np.zeros(len(model.program.periods) - states - len(model.program.remembered))
 
 
 def _with_discrete_bounds(model: Model, rows: Array, fixed: Any, axes: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mpcloop.engine import inputs
 from mpcloop.engine.inputs import NOTHING
+from mpcloop.engine.predictor import PredictorRunner
 from mpcloop.engine.runner import Runner
 from mpcloop.engine.solution import Index, Product, Solution
 from mpcloop.problem import Array, InputError, Model, Problem
@@ -21,8 +22,13 @@ class Solver:
             raise TypeError(f"expected a Problem, got {type(problem).__name__}")
         self.model = problem.build() if isinstance(problem, Problem) else problem
         self.schema = self.model.schema
-        self._runner = runner = Runner(self.model.program)
-        self._index = Index.of(self.model, runner.topology, runner.result_offsets)
+        self._runner: Runner | PredictorRunner
+        if self.model.predictor:
+            self._runner = PredictorRunner(self.model, self.model.predictor)
+            self._index = self._runner.index
+        else:
+            self._runner = runner = Runner(self.model.program)
+            self._index = Index.of(self.model, runner.topology, runner.result_offsets)
         self._shortcut = inputs.Shortcut(self.model)
         self._relaxed: Solver | None = None
 

@@ -3,6 +3,7 @@
 from mpcloop.problem.errors import InputError, ProblemError
 from mpcloop.problem.fields import Array, Fields
 from mpcloop.problem.model import Model, Sensors
+from mpcloop.problem.predictor import Predictor
 from mpcloop.problem.program import Program, RowKind, Stage
 from mpcloop.problem.schema import Learnable, Limit, Role, Schema
 from mpcloop.problem.statement import Problem
@@ -15,6 +16,7 @@ __all__ = [
     "Learnable",
     "Limit",
     "Model",
+    "Predictor",
     "Problem",
     "ProblemError",
     "Program",

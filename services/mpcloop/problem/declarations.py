@@ -101,6 +101,13 @@ class Estimation:
     bounds: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Prediction:
+    past: int
+    quantile: Array | None
+    inputs: ca.SX  # forecasts that act on the outputs
+
+
 @dataclass
 class Declarations:
     name: str
@@ -126,6 +133,7 @@ class Declarations:
     corrections: bool = False
     measurements: dict[str, Measurement] = field(default_factory=dict)
     estimation: Estimation | None = None
+    prediction: Prediction | None = None
 
     @property
     def x(self) -> ca.SX:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpcloop.problem.fields import Array
+from mpcloop.problem.predictor import Predictor
 from mpcloop.problem.program import Program
 from mpcloop.problem.schema import Schema
 
@@ -74,3 +75,6 @@ class Model:
 
     program: Program
     """The optimal control problem, in the engine's form."""
+
+    predictor: Predictor | None = None
+    """Where there is one, `program` is its chain, and `dynamics` only describes the plant."""

@@ -23,6 +23,7 @@ from mpcloop.problem.integrators import METHODS
 from mpcloop.problem.limits import declare_limit
 from mpcloop.problem.model import Model
 from mpcloop.problem.past import delayed, past_last
+from mpcloop.problem.prediction import declare_prediction, freeze_prediction
 from mpcloop.problem.schema import Learnable, Role
 from mpcloop.problem.sensors import declare_estimation, declare_measurements
 
@@ -53,7 +54,8 @@ class Problem:
     def build(self) -> Model:
         """Check the whole problem and freeze it. `Solver` and `Loop` do this themselves."""
         if self._model is None:
-            self._model = freeze(self._declared)
+            d = self._declared
+            self._model = freeze_prediction(d, d.prediction) if d.prediction else freeze(d)
         return self._model
 
     def state(self, name: str, size: int | None = None, periodic: bool = False) -> ca.SX:
@@ -173,6 +175,13 @@ class Problem:
             raise ProblemError("all ode() calls must give the same method and substeps")
         self._edit().rates.update(self._dynamics({**(named or {}), **rates}))
         self._declared.integration = integration
+
+    def predict(self, past: int, quantile: Any = None, inputs: Any = None) -> None:
+        """Give the states that have no dynamics a multi-step linear predictor, fitted from data.
+
+        It sees `past` steps of them and of the actions, the plan, and the forecasts in `inputs`.
+        """
+        self._edit().prediction = declare_prediction(past, quantile, inputs)
 
     def cost(self, named: Mapping[str, Any] | None = None, /, **terms: Any) -> None:
         """Add named costs at stages 0..N−1."""
