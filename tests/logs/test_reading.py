@@ -59,6 +59,8 @@ SAVED = {
     "British": text(time=lambda t: f"{t:%d/%m/%y %H:%M:%S}"),
     "zone": text(time=lambda t: t.replace(tzinfo=UTC).astimezone(OSLO).isoformat()),
     "Unix": text(time=lambda t: str(t.replace(tzinfo=UTC).timestamp())),
+    "spreadsheet days": text(time=lambda t: str((t - datetime(1899, 12, 30)) / timedelta(1))),
+    "remarks": text().replace("cost\n", "cost\n# door open\n") + "Total,,9000,,30\n",
     "date apart": text(header=["Date", *HEADER], time=lambda t: f"{t:%Y-%m-%d,%H:%M}"),
 }
 
@@ -157,7 +159,7 @@ REFUSED = {
     with_header("time", "room", "power", "outdoor", "cost"): "row 1: no column.*'heat'.*--map",
     with_header("time", "room", "heat", "outdoor", "room"): "columns 2 .* and 5 .* 'room'",
     ",".join(HEADER): "has no rows",
-    "": "no column is called 'room'",
+    "": "is empty",
 }
 
 
@@ -184,3 +186,13 @@ def test_a_file_of_another_kind(tmp_path, name):
         (tmp_path / f"log.{suffix}").write_bytes(np.random.default_rng(0).bytes(2000))
     with pytest.raises(InputError, match=name):
         read_log(SCHEMA, tmp_path / name)
+
+
+def test_past_values_are_worked_out_within_each_episode(read):
+    problem = Problem("pipe", horizon=3, dt=1)
+    y, u = problem.state("y"), problem.action("u", guess=9)
+    problem.step(y=problem.past(y) + problem.past(u, 2))
+    problem.cost(error=y**2)
+    records = read("t,y,u\n0,1,5\n1,2,6\n2,3,7\n7,4,8\n8,5,0\n", problem.build().schema)
+    expected = [[1, 1, 9, 9], [2, 1, 5, 9], [3, 2, 6, 5], [4, 4, 9, 9], [5, 4, 8, 9]]
+    assert records["state"].tolist() == expected

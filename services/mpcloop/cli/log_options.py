@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
@@ -17,16 +18,16 @@ MARKS = {"point": ".", "comma": ","}
 
 def _pairs(_: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if wrong := [pair for pair in given if "=" not in pair]:
-        raise click.BadParameter(f"expected {flag.metavar}, got {wrong[0]!r}")  # type: ignore[attr-defined]
+        raise click.BadParameter(f"expected a name, =, and its value, got {wrong[0]!r}")
     return dict(pair.split("=", 1) for pair in given)
 
 
 def _numbers(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> Any:
-    pairs = _pairs(context, flag, given)
-    values = {name: click.FLOAT.convert(text, flag, context) for name, text in pairs.items()}
-    if not all(map(math.isfinite, values.values())):
-        raise click.BadParameter("expected a finite number")
-    return values
+    with suppress(ValueError):
+        values = {name: float(text) for name, text in _pairs(context, flag, given).items()}
+        if all(map(math.isfinite, values.values())):
+            return values
+    raise click.BadParameter("expected NAME=NUMBER, with a finite number such as 2.5")
 
 
 _flags = options.together(

@@ -26,16 +26,18 @@ def logged_fields(schema: Schema) -> dict[str, Fields]:
     """Return the parts of a step's record that have named columns."""
     sensed = schema.measurements.size > 0
     return {
-        **({"measurement": schema.measurements} if sensed else {"state": schema.states}),
+        **({"measurement": schema.measurements} if sensed else {"state": schema.sent_states}),
         "action": schema.actions,
         "forecast": schema.forecasts,
         "constants": schema.constants,
     }
 
 
-def observed_in(records: np.ndarray) -> Array:
+def observed_in(schema: Schema, records: np.ndarray) -> Array:
     """Return what the plant sent: its measurements if it has any, or else its state."""
-    return records["measurement" if "measurement" in (records.dtype.names or ()) else "state"]
+    if schema.measurements.size:
+        return records["measurement"]
+    return records["state"][:, : schema.sent_states.size]
 
 
 def logged_labels(schema: Schema) -> list[str]:
@@ -59,6 +61,7 @@ class Columns:
             if unknown := [name for name in given if name not in known]:
                 raise InputError(flag, f"unknown name {unknown[0]!r}; expected {', '.join(known)}")
         self._mapped = dialect.columns
+        self._headers: dict[str, tuple[str, ...]]
         self._headers = {name: (name,) for name in labels if name not in dialect.values}
         self._headers |= {header: (header,) for header in extras}
         self._headers |= {header: EXTRAS[header] for header in extras if header in EXTRAS}

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def _frame(schema: Schema, steps: Steps) -> pl.DataFrame:
     first = np.r_[True, (np.diff(records["episode"]) != 0) | (np.diff(records["plant"]) != 0)]
     has_next = np.r_[~first[1:] & (np.diff(records["step"]) == 1), False]
     applied = np.roll(records["previous_action"], -1, axis=0)
-    values = {part: records[part] for part in logged_fields(schema)}
+    values = {part: records[part][:, : named.size] for part, named in logged_fields(schema).items()}
     values["action"] = np.where(has_next[:, None] & np.isfinite(applied), applied, values["action"])
     # An episode's own id has more digits than a spreadsheet keeps.
     began = np.argsort(np.argsort(records["time"][first], kind="stable"))
@@ -96,4 +97,8 @@ def _write_sheet(frame: pl.DataFrame, path: Path) -> None:
             sheet.write_row(number, 0, row)
 
 
-WRITERS = {".csv": _write_csv, ".xlsx": _write_sheet, ".parquet": pl.DataFrame.write_parquet}
+WRITERS: dict[str, Callable] = {
+    ".csv": _write_csv,
+    ".xlsx": _write_sheet,
+    ".parquet": pl.DataFrame.write_parquet,
+}

@@ -7,17 +7,17 @@ import polars as pl
 
 from mpcloop.logs.columns import observed_in
 from mpcloop.logs.pacing import DATED
-from mpcloop.problem import InputError
+from mpcloop.problem import InputError, Schema
 from mpcloop.store import End, Group, Steps
 
 
 def import_steps(group: Group, logs: Sequence[Steps]) -> int:
     """Store the transitions that the group does not hold yet, and return how many they were."""
-    known = [_marks(steps.records) for steps in stored_steps(group)]
+    known = [_marks(group.schema, steps.records) for steps in stored_steps(group)]
     fresh = []
     for steps in logs:
-        fresh.append(Steps(_new_records(steps.records, known), steps.plants))
-        known.append(_marks(fresh[-1].records))
+        fresh.append(Steps(_new_records(group.schema, steps.records, known), steps.plants))
+        known.append(_marks(group.schema, fresh[-1].records))
     new = Steps.concatenate(fresh, group.steps.dtype)
     needed, room = new.records.nbytes, group.room()
     if len(new) and needed > room:
@@ -39,9 +39,9 @@ def stored_steps(group: Group) -> Iterator[Steps]:
         yield batch.steps
 
 
-def _marks(records: np.ndarray) -> pl.DataFrame:
+def _marks(schema: Schema, records: np.ndarray) -> pl.DataFrame:
     """Fingerprint each row, coarsely enough that a spreadsheet's rounding does not show."""
-    observed = np.nan_to_num(observed_in(records).astype(np.float32)) + 0
+    observed = np.nan_to_num(observed_in(schema, records).astype(np.float32)) + 0
     columns = {
         "plant": records["plant"].copy(),
         "time": np.round(records["time"] * 1e6).astype(np.int64),
@@ -51,8 +51,8 @@ def _marks(records: np.ndarray) -> pl.DataFrame:
     return pl.DataFrame({"mark": mark, "last": records["end"] != End.NO})
 
 
-def _new_records(records: np.ndarray, known: list[pl.DataFrame]) -> np.ndarray:
-    stored, marks = pl.concat(known), _marks(records)["mark"]
+def _new_records(schema: Schema, records: np.ndarray, known: list[pl.DataFrame]) -> np.ndarray:
+    stored, marks = pl.concat(known), _marks(schema, records)["mark"]
     seen = marks.is_in(stored["mark"].implode()).to_numpy()
     if not seen.any():
         return records

@@ -24,7 +24,12 @@ def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> dic
 
 
 def _tidied(text: pl.Series) -> pl.Series:
-    text = text.str.to_lowercase().replace(SWITCHES).str.replace("−", "-", literal=True)
+    text = (
+        text.str.normalize("NFKC")
+        .str.to_lowercase()
+        .replace(SWITCHES)
+        .str.replace("−", "-", literal=True)
+    )
     return text.str.replace_all(r"[\s'’](\d{3})", "$1")
 
 

@@ -16,8 +16,9 @@ from mpcloop.logs.dialect import Dialect
 from mpcloop.logs.numbers import read_numbers
 from mpcloop.logs.pacing import DATED, UNITS, Pace, pace_by_step, pace_by_time
 from mpcloop.logs.tables import Table, read_tables
-from mpcloop.logs.times import holds_dates, read_dates
+from mpcloop.logs.times import counted_time, holds_dates, read_dates
 from mpcloop.problem import Array, InputError, Schema
+from mpcloop.problem.history import History
 from mpcloop.store import NO_VERSION, End, Source, Steps, check_name, plant_key, step_dtype
 
 FORMULA = r"[=+\-@']"  # text that starts so is written behind an apostrophe
@@ -69,7 +70,7 @@ class _Reader:
         records = np.zeros(len(pace.order), step_dtype(self.schema))
         records["state"] = np.nan
         for part, values in parts.items():
-            records[part] = values[pace.order]
+            records[part][:, : values.shape[1]] = values[pace.order]  # a history comes after
         records["plant"], records["time"] = plant[pace.order], time[pace.order]
         cost, terminal = (self._column(self._extra(n))[pace.order] for n in ("cost", "terminal"))
         records = self._episodes(records, pace.follows, cost, terminal > 0)
@@ -116,13 +117,13 @@ class _Reader:
         if episode := self._extra("episode"):
             series = series * len(plant) + self._text(episode).rank("dense").to_numpy()
         dt, step = self.schema.dt, self._extra("step")
+        time: Array
         if self.clock is None:
-            time = np.arange(len(plant)) * (dt or 1.0)
+            time = np.arange(len(plant), dtype=float) * (dt or 1.0)
         elif self.dates:
             time = read_dates(self.table, self.clock, self.dialect)
         else:
-            time = self.numbers[self.clock]
-            time = time / 1000 if np.nanmin(time, initial=np.inf) > 1000 * DATED else time
+            time = counted_time(self.numbers[self.clock], self.dialect.interval or dt)
         if step and (episode or self.clock is None):
             self.table.refuse(step, pl.Series(np.isnan(self.numbers[step])), "is blank")
             return np.nan_to_num(time), pace_by_step(self.numbers[step], series)
@@ -144,7 +145,8 @@ class _Reader:
         """Cut at every gap, number the steps, and drop rows that join no other."""
         self._hold_borrowed_constants(records, follows)
         # An estimator does without some measurements, or all.
-        observed = np.isfinite(records["state"]).all(axis=1) | (self.schema.measurements.size > 0)
+        sensed = self.schema.measurements.size > 0
+        observed = np.isfinite(observed_in(self.schema, records)).all(axis=1) | sensed
         driven = np.hstack([records[part] for part in ("action", "forecast", "constants")])
         leads = observed & np.isfinite(driven).all(axis=1) & ~terminal
         follows = follows & observed & np.roll(leads, 1)
@@ -158,9 +160,15 @@ class _Reader:
         records, first = records.take(kept), ~follows[kept]
         starts, episode = np.flatnonzero(first), np.cumsum(first) - 1
         records["step"] = np.arange(len(records)) - starts[episode]
+        if self.schema.history and not sensed:
+            _add_history(self.schema.history, records)
         # Named after their contents, so that two imports at once write the same steps.
-        contents = np.c_[records["time"], observed_in(records), records["action"]].copy()
-        digests = [hashlib.sha256(rows).digest()[:8] for rows in np.split(contents, starts[1:])]
+        contents = np.c_[
+            records["time"], observed_in(self.schema, records), records["action"]
+        ].copy()
+        digests = [
+            hashlib.sha256(rows.data).digest()[:8] for rows in np.split(contents, starts[1:])
+        ]
         records["episode"] = np.frombuffer(b"".join(digests), "<u8")[episode]
         return records
 
@@ -171,3 +179,14 @@ class _Reader:
         for i, label in enumerate(self.schema.constants.labels):
             if list(headers.values()).count(headers.get(label, "")) > 1:
                 records["constants"][:, i] = records["constants"][first, i]
+
+
+def _add_history(history: History, records: np.ndarray) -> None:
+    """Fill in past states and actions, with the default before an episode's first row."""
+    state, first = records["state"], records["step"] == 0
+    default = history.complete(state[first][:, history.sent])
+    for place, source in zip(history.places, history.sources, strict=True):  # each after its source
+        size = state.shape[1]
+        earlier = state[:, source] if source < size else records["action"][:, source - size]
+        state[:, place] = np.roll(earlier, 1)
+        state[first, place] = default[:, place]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,8 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 200  # rows
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-BLANKS = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
+BLANKS = ["", "-", "--", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#ref!"]
+REMARK = r"(?i)^\s*(#($|\s|[a-z]+\s)|(total|sum|average|mean)s?:?\s*$)"  # in a row's first cell
 ROW = "\0row"
 
 
@@ -33,7 +35,8 @@ class Table:
 
     def fault(self, name: str, index: int, reason: str) -> InputError:
         place = f"{self.where}, row {self.rows[int(index)]}, column {self.headers[name]!r}"
-        return InputError(place, f"{str(self.cells[name][int(index)])!r:.60} {reason}")
+        cell = self.cells[name][int(index)]
+        return InputError(place, reason if cell is None else f"{str(cell)!r:.60} {reason}")
 
     def refuse(self, name: str, wrong: pl.Series, reason: str) -> None:
         if wrong.any():
@@ -43,6 +46,8 @@ class Table:
 def read_tables(path: Path, columns: Columns) -> list[Table]:
     """Return the file's table, or one for each sheet that has the columns."""
     try:
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(str(path), "is empty")
         if path.suffix.lower() in PARQUET:
             frame = pl.read_parquet(io.BytesIO(path.read_bytes()))
             return [_table(str(path), frame.columns, frame, 0, columns)]
@@ -114,15 +119,20 @@ def _table(
     headers = {name: header[place].strip() for name, place in places.items()}
     text = [name for name in places if cells[name].dtype == pl.String]
     skipped = pl.all_horizontal(pl.col(_exactly(name)).is_null() for name in places)
+    if frame[:, 0].dtype == pl.String and places.get("plant") != 0:
+        skipped |= pl.lit(frame[:, 0].str.contains(REMARK).fill_null(False))
     if len(text) == len(places):
         again = (pl.col(_exactly(name)) == headers[name] for name in text)
-        comment = frame[:, 0].cast(pl.String).str.contains(r"^\s*#($|[^\dN])")
-        skipped |= pl.all_horizontal(again).fill_null(False) | pl.lit(comment.fill_null(False))
+        skipped |= pl.all_horizontal(again).fill_null(False)
     cells = cells.with_row_index(ROW, above + 1).filter(~skipped)
-    if len(cells) > 1 and _holds_units(cells.row(0, named=True), columns):
+    if len(cells) > 1 and _holds_units(cells.drop(ROW).row(0)):
         cells = cells[1:]
     if cells.is_empty():
         raise InputError(where, "has no rows below its header")
+    for name in [name for name in places if name not in columns.required]:
+        if cells[name].is_null().all():
+            cells = cells.drop(_exactly(name))
+            del headers[name]
     unused = [cell for place, cell in enumerate(header) if cell and place not in places.values()]
     return Table(where, cells.drop(ROW), cells[ROW], headers, unused)
 
@@ -141,6 +151,5 @@ def _stripped(column: pl.Series) -> pl.Series:
     return column.set(column.str.to_lowercase().is_in(BLANKS), None)
 
 
-def _holds_units(row: dict[str, Any], columns: Columns) -> bool:
-    cells = [str(row[name]) for name in columns.required if row[name] is not None]
-    return bool(cells) and not any(cell.lstrip("+-−.,")[:1].isdigit() for cell in cells)
+def _holds_units(row: Sequence[Any]) -> bool:
+    return not any(re.match(r"\W*\d", str(cell)) for cell in row)

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from mpcloop.logs.dialect import Dialect
+from mpcloop.logs.pacing import DATED, TOLERANCE, UNITS
 from mpcloop.logs.tables import Table
 from mpcloop.problem import Array, InputError
 
+SPREADSHEET_1970 = 25569  # days
 DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d %Y"]
 ORDERS = {"dmy": ["%d/%m/%Y", "%d-%m-%Y"], "mdy": ["%m/%d/%Y", "%m-%d-%Y"]}
 CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""]
@@ -29,6 +31,18 @@ def holds_dates(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
     return bool(column.drop_nulls().head(1).str.contains(DATELIKE).any())
+
+
+def counted_time(time: Array, step: float | None) -> Array:
+    """Turn Unix milliseconds and a spreadsheet's days into Unix seconds, and leave the rest."""
+    known = np.unique(time[~np.isnan(time)])
+    if len(known) > 1 and known[0] > 1000 * DATED:
+        return time / 1000
+    if len(known) > 1 and step and 30_000 < known[0] < known[-1] < 80_000:
+        gap = np.median(np.diff(known))
+        if (np.abs(gap * UNITS[-1] / (step * UNITS[:-1]) - 1) < TOLERANCE).any():
+            return np.round((time - SPREADSHEET_1970) * UNITS[-1], 3)
+    return time
 
 
 def read_dates(table: Table, name: str, dialect: Dialect) -> Array:
