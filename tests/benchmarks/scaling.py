@@ -14,13 +14,13 @@ import tracemalloc
 
 import numpy as np
 
-from mpcloop import Solver
+from mpcloop import Problem, Solver
 from tests.benchmarks.entrants import as_problem
 from tests.benchmarks.problems import BENCHMARKS
 
 FIRST_ACTION = """
 import numpy as np
-from mpcloop import Solver
+from mpcloop import Problem, Solver
 from tests.benchmarks.entrants import as_problem
 from tests.benchmarks.problems import BENCHMARKS
 b = BENCHMARKS["{name}"]()
@@ -86,6 +86,24 @@ def start_up(name):
     print(f"{name}: a new process acts after {times[0]:.1f} s, or {times[1]:.1f} s from the cache")
 
 
+def network():
+    from torch import nn
+
+    from mpcloop.torch import Network
+
+    problem = Problem("network", horizon=20)
+    x, u = problem.state("x", size=4), problem.action("u", bounds=(-1, 1))
+    layers = nn.Linear(5, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 4)
+    problem.step(x=x + 0.1 * Network(problem, "drift", nn.Sequential(*layers))(x, u))
+    problem.cost(stage=x.T @ x + u**2)
+    with tempfile.TemporaryDirectory() as os.environ["MPCLOOP_CACHE"]:
+        start = time.thread_time()
+        solver = Solver(problem)
+    compiling = time.thread_time() - start
+    solving = best(lambda: solver.solve(np.ones(4), gradients=True)) * 1e6
+    print(f"two hidden layers of 32: {compiling:.0f} s to compile, {solving:.0f} µs with gradients")
+
+
 if __name__ == "__main__":
     for problem, size in (("cartpole", 4096), ("quadrotor", 256), ("chain", 256)):
         threads(problem, size)
@@ -95,3 +113,4 @@ if __name__ == "__main__":
         batch(size)
     for problem in ("cartpole", "chain"):
         start_up(problem)
+    network()

@@ -97,11 +97,12 @@ class Simulator:
         """Set `slope` to the mean gradient of θ's cost-to-go, from runs that start nearby."""
         scenarios = draw(self.twin, rng, max(24, 4 * self.slope.size))
         *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
+        start = np.where(last.alive[:, None] > 0, last.next_state, scenarios.start)
         scale = 0.2 * self.twin.state_scale * ~self.schema.periodic
         nudges = rng.standard_normal(scenarios.start.shape)
         self.slope = np.zeros_like(self.slope)
         up, down = (
-            self.run(theta[None], replace(scenarios, start=last.next_state + sign * scale * nudges))
+            self.run(theta[None], replace(scenarios, start=start + sign * scale * nudges))
             for sign in (1, -1)
         )
         change = (up.cost[0] - down.cost[0]) / (2 * self.weights(len(scenarios.rows))[0])

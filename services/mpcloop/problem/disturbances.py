@@ -60,7 +60,7 @@ def _fitted(d: Declarations, name: str, role: Role, initial: Array, lower: float
     key = f"{name}.{role.removeprefix('scenario_')}"
     if key in d.parameters:
         raise ProblemError(f"the name {key!r} is declared twice")
-    symbol, bounds = ca.SX.sym(key, len(initial)), np.outer([lower, np.inf], np.ones(len(initial)))
+    symbol, bounds = ca.SX.sym(key, len(initial)), (0 * initial + lower, 0 * initial + np.inf)
     d.parameters[key] = Parameter(
         symbol, initial.shape, initial, *bounds, Learnable(role, False, name)
     )
@@ -137,7 +137,7 @@ def _tree(d: Declarations, chances: list[Array], ends: list[int]) -> Tree:
             return
         decision, odds = add(parent, 1.0, stage, [1, 0], none, counts), np.concatenate(chances)
         for choice in product(*(range(ends[i], ends[i + 1]) for i in active)):
-            taken = np.isin(np.arange(len(none)), choice) * 1.0
+            taken = np.isin(np.arange(len(none)), choice).astype(float)
             chance = odds[list(choice)].prod() / d.discount  # no time passes between the two
             grow(
                 add(decision, chance, stage, [0, 1], taken, counts + taken),

@@ -37,10 +37,6 @@ class Role(StrEnum):
     NOISE_FACTOR = "noise_factor"  # F, where F Fᵀ is the covariance
 
     @property
-    def describes_noise(self) -> bool:
-        return self in (Role.SCENARIO_VALUES, Role.SCENARIO_WEIGHTS, Role.NOISE_FACTOR)
-
-    @property
     def semidefinite(self) -> bool:
         return self in (Role.STAGE_HESSIAN, Role.TERMINAL_HESSIAN)
 
@@ -113,6 +109,15 @@ class Schema:
     def hash(self) -> str:
         """Equal for problems with one `layout`, whatever their equations."""
         return hashlib.sha256(json.dumps(self.layout).encode()).hexdigest()[:16]
+
+    @cached_property
+    def in_noise(self) -> NDArray[np.bool_]:
+        """The entries of θ that are fitted to the model's errors."""
+        fitted = (Role.SCENARIO_VALUES, Role.SCENARIO_WEIGHTS, Role.NOISE_FACTOR)
+        chosen = np.zeros(self.theta.size, bool)
+        for name, place in self.theta.slices.items():
+            chosen[place] = self.learnables[name].role in fitted
+        return chosen
 
     @cached_property
     def sent_states(self) -> Fields:

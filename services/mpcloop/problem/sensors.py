@@ -119,7 +119,7 @@ def freeze_sensors(d: Declarations, corrections: Corrections) -> Sensors | None:
             raise ProblemError(f"the {word} of {fields('', d.states).labels[i]!r} is below 0")
         return values
 
-    drift = deviations(stated.process_noise, "process_noise", ca.SX(usual * ~is_past(d)))
+    drift = deviations(d.noise | stated.process_noise, "process_noise", ca.SX(usual * ~is_past(d)))
     initial = _by_state(d, stated.initial, "initial", ca.SX.zeros(nx))
     spread = ca.SX.ones(nx) * UNKNOWN * usual
     for name in stated.initial:

@@ -65,7 +65,7 @@ class MPCLayer(torch.nn.Module):
             for name, value in zip(_INPUTS, given, strict=True)
         }
         states = arrays.pop("state")
-        options = arrays | {
+        options: dict[str, Any] = arrays | {
             "constants": constants,
             "smoothing": self.smoothing,
             "threads": self.threads,
