@@ -1,0 +1,1 @@
+"""Learning when plants send measurements: the states are inferred first, and then used."""
