@@ -6,6 +6,7 @@ from mpcloop import InputError, Loop, Problem
 from mpcloop.cli import learner
 from mpcloop.examples import linear
 from mpcloop.learning import METHODS
+from tests.learning.errand import excess_after_learning
 from tests.learning.plants import BEST_BACKOFF, Driver, Tank, tank, tank_theta, true_cost
 
 
@@ -72,3 +73,25 @@ def test_an_unknown_method_is_refused_with_the_known_ones():
 
 def test_the_command_line_offers_every_method():
     assert tuple(METHODS) == learner.METHODS
+
+
+def test_twin_hurries_to_a_goal():
+    assert excess_after_learning("twin", rounds=3, episodes=4) < 1.05  # from 2.55
+
+
+def test_twin_copes_with_states_that_are_only_a_delay():
+    problem = Problem("piped", horizon=6)
+    level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2), explore=0.05)
+    problem.step(level=problem.learnable("keep", 0.85) * level + problem.past(inflow))
+    problem.cost(pump=inflow)
+    problem.prefer("enough", level >= 2, penalty=20)
+    problem.learn_corrections()
+    with Loop(problem) as loop:
+        link, plant, piped, costs = loop.plant(), Tank(0), np.zeros(1), []
+        for step in range(1, 901):
+            action = link.step({"level": plant.state[0]}).action
+            costs.append(plant.step(piped))
+            piped = action
+            if step in (200, 400):
+                loop.learn()
+    assert np.mean(costs[400:]) < 0.6 < np.mean(costs[:200])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from mpcloop import Problem
 from mpcloop.learning import Simulator, Twin, draw
 from mpcloop.learning.descent import gradient
 from mpcloop.learning.disturbances import Disturbances
@@ -101,3 +102,20 @@ def test_the_gradient_through_the_loop_matches_differences(rng):
     up, down = (simulator.run(theta + s * nudges, scenarios).cost.mean(axis=1) for s in (1, -1))
     found = gradient(simulator, theta, chosen, scenarios)[0].mean(axis=0)
     assert found == pytest.approx((up - down) / 2e-4, rel=0.02)
+
+
+def test_missing_dynamics_are_not_taken_for_a_lasting_disturbance():
+    problem = Problem("fixed", horizon=3)
+    level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2))
+    problem.step(level=0.1 * level + inflow)
+    problem.cost(pump=inflow**2)
+    rng, levels, inflows = np.random.default_rng(0), [0.0], []
+    for _ in range(2000):
+        inflows.append(rng.normal(-0.2 * levels[-1], 0.1))
+        levels.append(0.8 * levels[-1] + inflows[-1] + rng.normal(0, 0.1))
+    data = transitions(levels, inflows)
+    twin = Twin(equations_of(problem), data)
+    slope = np.polyfit(
+        data.state[:, 0], (data.next_state - data.action - twin.errors(data))[:, 0], 1
+    )
+    assert slope[0] == pytest.approx(0.8, abs=0.04) and not twin.disturbances.memory.any()

@@ -47,8 +47,8 @@ class Disturbances:
         """Return `PROBES` values of e that stand for its whole law, and their odds.
 
         They have the shapes (T, S, PROBES, nx) and (T, S, PROBES) for logged `rows` (T, S).
-        `weights` (S, n) says how much each logged row counts. Worse may come than was ever logged, so
-        the few most extreme errors go further out, by `stretch` (S,) times their lead on the rest.
+        `weights` (S, n) says how much each logged row counts. Worse may come than was ever logged,
+        so the most extreme errors go further out, by `stretch` (S,) times their lead on the rest.
         """
         pools = self._pools
         ranks = EDGES[:-1] + np.diff(EDGES) * rng.random((*rows.shape, PROBES))

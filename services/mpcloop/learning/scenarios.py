@@ -40,9 +40,11 @@ def usual_length(twin: Twin) -> int:
     """Return enough steps for a decision to play out, but no more than count or were logged."""
     schema, data = twin.equations.schema, twin.data
     length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
+    if data.terminal.any():  # a slower θ must reach the end too, or it would look cheap
+        length = max(length, min(2 * data.remaining.max(), 500))
     if schema.discount < 1:
         length = min(length, max(2 / (1 - schema.discount), 5))
-    if _follows_forecasts(data) or (data.last & ~data.terminal).any():
+    if _follows_forecasts(data) or (data.last.any() and not data.terminal.any()):
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)
 

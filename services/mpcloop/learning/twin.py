@@ -13,11 +13,12 @@ from scipy.spatial import KDTree
 
 from mpcloop.learning.disturbances import Disturbances
 from mpcloop.learning.equations import Equations, previous_or_same
-from mpcloop.learning.fitting import Fit, fit_model, innovations, noise_floor, rms
+from mpcloop.learning.fitting import Fit, fit_memory, fit_model, innovations, noise_floor, rms
 from mpcloop.learning.regression import Basis, Surface, select
 from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array
 
+TURNS = 8
 REACH = 10.0  # spans of the data: a simulated state that runs away is held there
 
 
@@ -105,13 +106,18 @@ class Twin:
         return float((rms(new) / np.maximum(rms(noise.innovations - usual), floor)).max())
 
     def _missing_dynamics(self, features: Array, errors: Array) -> Array:
-        floor, memory = noise_floor(self.equations, self.data, 0.01), self.fit.memory
-        white = innovations(errors, self.data, memory)
-        columns = [
-            select(innovations(features[:, None], self.data, memory[:, [i]])[:, 0], error, floor[i])
-            for i, error in enumerate(white.T)
-        ]
-        return np.transpose(columns)
+        """A missing term looks like a lasting disturbance, so the two are fitted by turns."""
+        data, memory = self.data, self.fit.memory
+        floor = noise_floor(self.equations, data, 0.01)
+        weights = np.zeros((features.shape[1], errors.shape[1]))
+        for _ in range(TURNS):
+            for i, error in enumerate(innovations(errors, data, memory).T):
+                white = innovations(features[:, None], data, memory[:, [i]])[:, 0]
+                weights[:, i] = select(white, error, floor[i])
+            before, memory = memory, fit_memory(errors - features @ weights, data)
+            if not weights.any() or np.abs(memory - before).max() < 0.02:
+                break
+        return weights
 
     def _missing_cost(self, features: Array, excess: Array) -> Array:
         known = np.isfinite(excess) & ~self.data.terminal
