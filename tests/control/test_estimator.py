@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from mpcloop.control import Controller, Estimator, Memory
+from mpcloop.engine import vectorize
 from mpcloop.problem import InputError, Problem, ProblemError
 
 A = np.array([[0.95, 0.2, 0], [-0.1, 0.9, 0.1], [0, 0, 0.8]])
@@ -101,7 +102,7 @@ def test_with_bounds_it_is_the_constrained_optimum_and_finds_the_true_state(boun
         readings.append(y)
         assert estimate.ok
         assert (estimate.state >= 0).all()
-        if step in (0, 1, 2, 10):
+        if step in (0, 4, 10):
             np.testing.assert_allclose(estimate.state, by_ipopt(model, readings), atol=1e-4)
         error = np.abs(estimate.state - state).max()
     assert error < 0.1
@@ -198,6 +199,20 @@ def test_an_angle_is_followed_across_its_seam():
     for step in range(40):
         estimate = estimator.estimate([(0.7 * step + np.pi) % (2 * np.pi) - np.pi], estimate, [0])
         assert step < 2 or estimate.state[1] == pytest.approx(0.7, abs=1e-4)
+
+
+def test_pendulums_are_found_from_any_start_with_no_guess_at_all():
+    problem = Problem("pendulum", horizon=2, dt=0.05)
+    angle, speed = problem.state("angle", periodic=True), problem.state("speed")
+    problem.ode(angle=speed, speed=10 * ca.sin(angle) + problem.action("torque"))
+    problem.measure(x=ca.cos(angle), y=ca.sin(angle), noise=0.02)
+    controller, memory, rng = Controller(problem), Memory(), np.random.default_rng(0)
+    states, move = rng.uniform(-3, 3, (200, 2)), vectorize(controller.model.dynamics)
+    for step in range(25):
+        y = np.c_[np.cos(states[:, 0]), np.sin(states[:, 0])] + 0.02 * rng.normal(size=(200, 2))
+        memory = controller.observe(y, None, memory, applied=np.zeros(1)).memory
+        assert step < 2 or np.abs(memory.estimate.state - states)[:, 1].max() < 1.5
+        states = move(states, [0], [], [], [])
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ class MemoryCodec:
         self._size = schema.states.size if schema.history else 0  # of the past
         if schema.measurements.size:
             layout.append("measured")
-            self._size = controller.estimator.window.size
+            self._window = controller.estimator.window
+            self._size = self._window.size
         meaning = json.dumps([schema.states.labels, self._size])
         self._meaning = hashlib.sha256(meaning.encode()).digest()[:8]
         self.interface = hashlib.sha256(json.dumps(layout).encode()).hexdigest()[:16]
@@ -65,7 +66,7 @@ class MemoryCodec:
             past = _unpacked(data[HEADER.size : HEADER.size + size], self._size)[0]
             memory.previous, memory.unobserved = plan[missed], plan[:missed]
             if self._schema.measurements.size:
-                memory.estimate = Estimate(past[-self._schema.states.size :], past)
+                memory.estimate = Estimate(self._window.column(past, "state")[-1], past)
             else:
                 memory.state = past
         return memory

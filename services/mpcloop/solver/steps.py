@@ -161,7 +161,9 @@ def _estimate_last(
 ) -> None:
     """Give an episode's last record a state too. It comes with no forecast of its own."""
     if reading.measurement is not None and memory.estimate:
-        forecast = served.controller.estimator.window.forecast(memory.estimate.window)
+        forecast = served.controller.estimator.window.column(memory.estimate.window, "forecast")[
+            -1:
+        ]
         given = forecast, version.theta, reading.previous, reading.constants
         now = Situation(reading.measurement, *given, perf_counter() + budget, None)
         reading.state = served.controller.estimate(now, memory).state

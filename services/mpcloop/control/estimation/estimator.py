@@ -11,7 +11,7 @@ import numpy as np
 from mpcloop.control.estimation.horizon import estimation_problem
 from mpcloop.control.estimation.window import Window
 from mpcloop.control.situation import Situation
-from mpcloop.engine import Solution, Solver, vectorize
+from mpcloop.engine import Solution, Solver, Status, vectorize
 from mpcloop.problem import Array, InputError, Model, Problem, ProblemError
 
 NOTHING = np.zeros(0)
@@ -23,7 +23,7 @@ class Estimate:
 
     state: Array  # always inside its bounds; the model's prediction where the solve failed
     window: Array  # all that the next step needs
-    solution: Solution | None = None  # its states are the window's, smoothed
+    solution: Solution | None = None  # of the estimator's own problem: status, iterations
     dstate_dtheta: Array | None = None  # (states, θ), with the last estimate held fixed
 
     @property
@@ -80,31 +80,26 @@ class Estimator:
         """The same for checked arrays, or a batch of them. `now.state` is the measurement."""
         inputs, layout = self._inputs(now, last), self.window
         window = self._advance(*inputs)
-        theta = np.empty((*window.shape[:-1], self.schema.theta.size + layout.head))
-        theta[..., : -layout.head], theta[..., -layout.head :] = (
-            inputs[-2],
-            window[..., : layout.head],
-        )
-        mean, rows = window[..., : layout.states], layout.rows(window)
-        if not np.isfinite(theta.sum() + rows.sum()):
-            return self._start_again(now, last, window, gradients)
-
-        problem = Situation(mean, rows, theta, None, now.constants, now.due, now.threads)
-        # A warm start saves one iteration, but can hold on to an early, wrong local minimum.
+        known = np.empty((*window.shape[:-1], self.schema.theta.size + layout.head))
+        known[..., : -layout.head] = inputs[-2]
+        known[..., -layout.head :] = window[..., : layout.head]
+        rows, states = layout.rows(window), layout.column(window, "state")
+        layout.column(window, "following")[..., :-1, :] = states[..., 1:, :]
+        start = np.zeros((*window.shape[:-1], layout.states))
+        problem = Situation(start, rows, known, None, now.constants, now.due, now.threads)
         solution = problem.solve(self.solver, gradients=gradients)
-        state = solution.states[..., -1, :]
-        if not np.all(solution.ok):
-            state = self._mend(problem, solution, window[..., -layout.states :])
-        if self._bounded:
-            state = np.clip(state, self._sensors.lower, self._sensors.upper)
         slopes = self._slopes(problem, solution, inputs) if gradients else None
-        window[..., -layout.states :] = state
-        return Estimate(state, window, solution, slopes)
+
+        solved = solution.ok is True or np.all(solution.ok)
+        states += solution.states if solved else self._mend(problem, solution, window)
+        if self._bounded:
+            states.clip(self._sensors.lower, self._sensors.upper, out=states)
+        return Estimate(states[..., -1, :].copy(), window, solution, slopes)
 
     def skip(self, now: Situation, last: Estimate) -> Estimate:
         """Pass one step of which nothing is known but the action before it."""
         window = self._advance(*self._inputs(now, last))
-        return Estimate(window[..., -self.window.states :], window)
+        return Estimate(self.window.column(window, "state")[..., -1, :], window)
 
     def _inputs(self, now: Situation, last: Estimate | None) -> tuple[Array, ...]:
         seen, schema = now.state == now.state, self.schema
@@ -118,23 +113,18 @@ class Estimator:
             NOTHING if now.constants is None else now.constants,
         )
 
-    def _start_again(
-        self, now: Situation, last: Estimate | None, window: Array, gradients: bool
-    ) -> Estimate:
-        """Forget a past that has led to where the model is undefined."""
-        lost = ~np.isfinite(window.sum(axis=-1, keepdims=True))
-        if last is None or not (lost * last.window).any():
-            raise InputError("measurement", "the estimator cannot start from these inputs")
-        return self.update(now, Estimate(last.state, np.where(lost, 0, last.window)), gradients)
-
-    def _mend(self, problem: Situation, solution: Solution, predicted: Array) -> Array:
-        state, others = predicted, [problem.solve(self.solver.relaxed())] if self._bounded else []
+    def _mend(self, problem: Situation, solution: Solution, window: Array) -> Array:
+        """Fall back on the least breach of the bounds, or else on the model's prediction."""
+        others = [problem.solve(self.solver.relaxed())] if self._bounded else []
+        change, failed = np.zeros_like(solution.states), solution.status != Status.DEADLINE
         for found in (*others, solution):
-            state = np.where(np.asarray(found.ok)[..., None], found.states[..., -1, :], state)
-        return state
+            change = np.where(np.asarray(found.ok)[..., None, None], found.states, change)
+            failed &= np.logical_not(found.ok)
+        self.window.column(window, "failed")[..., -1, 0] = failed
+        return change
 
     def _slopes(self, problem: Situation, solution: Solution, inputs: tuple[Array, ...]) -> Array:
-        given = {
+        given: dict[str, Any] = {
             "forecast": problem.forecast,
             "theta": problem.theta,
             "constants": problem.constants,

@@ -5,6 +5,9 @@ that came before it. Row 0 is only a place for it: the rows that count are `real
 A vector of zeros starts an episode.
 """
 
+from functools import reduce
+from itertools import chain
+from operator import mul
 from typing import NamedTuple
 
 import casadi as ca
@@ -13,14 +16,19 @@ import numpy as np
 from mpcloop.control.estimation import kalman
 from mpcloop.problem import Array, Fields, Model
 
+MOST_FAILURES = 3  # solves in a row; then the past is forgotten
+HUGE = 1e100
+
 
 class Row(NamedTuple):
     real: ca.SX
+    failed: ca.SX  # no estimate could be found with this reading, which is then left out
     seen: ca.SX
     measurement: ca.SX
     forecast: ca.SX
     action: ca.SX  # taken after the measurement
-    state: ca.SX  # as estimated at the time
+    state: ca.SX  # as last estimated
+    following: ca.SX  # a copy of the next row's state, since a stage sees only its own row
 
 
 class Window:
@@ -28,7 +36,8 @@ class Window:
         assert model.sensors
         self.model, self.sensors, schema = model, model.sensors, model.schema
         self.states, sensors = schema.states.size, schema.measurements.size
-        sizes = 1, sensors, sensors, schema.forecasts.size, schema.actions.size, self.states
+        given = schema.forecasts.size, schema.actions.size
+        sizes = 1, 1, sensors, sensors, *given, self.states, self.states
         self.row = Fields("row", {name: (n,) for name, n in zip(Row._fields, sizes, strict=True)})
         self.length = self.sensors.window + 2
         self.head = self.states * (1 + self.states)
@@ -37,14 +46,17 @@ class Window:
     def rows(self, window: Array) -> Array:
         return window[..., self.head :].reshape(*window.shape[:-1], self.length, self.row.size)
 
-    def forecast(self, window: Array) -> Array:
-        """Return the newest step's forecast, as one row."""
-        return self.rows(window)[..., -1:, self.row.slices["forecast"]]
+    def column(self, window: Array, name: str) -> Array:
+        """Return a view of one field of `Row`: (..., length, n)."""
+        return self.rows(window)[..., self.row.slices[name]]
 
-    def pack(self, mean: Array, root: Array, **columns: Array) -> Array:
-        """Make B windows from beliefs and (B, length, n) arrays for each field of `Row`."""
-        rows = np.concatenate([columns[name] for name in Row._fields], axis=-1)
-        return np.hstack([part.reshape(len(mean), -1) for part in (mean, root, rows)])
+    def pack(self, mean: Array, root: Array, **columns: np.ndarray) -> Array:
+        """Make B windows from beliefs and columns. Those that are left out are zero."""
+        windows = np.zeros((len(mean), self.size))
+        windows[:, : self.head] = np.hstack([mean, root.reshape(len(mean), -1)])
+        for name, values in columns.items():
+            self.column(windows, name)[...] = values
+        return windows
 
     def split_row(self, row: ca.SX) -> Row:
         return Row(*(row[place, 0] for place in self.row.slices.values()))
@@ -64,36 +76,46 @@ class Window:
         inputs = [ca.SX.sym("input", size) for size in sizes]
         window, seen, measurement, applied, forecast, *given = inputs
         rows = [self.split_row(row) for row in ca.vertsplit(window[self.head :], self.row.size)]
-        last = rows[-1] = rows[-1]._replace(action=applied)
+        last = rows[-1]
+        rows[-1] = last._replace(action=applied, seen=last.seen * (1 - last.failed))
 
         first, spread = sensors.prior(forecast, *given)
         first = ca.fmin(ca.fmax(first, sensors.lower), sensors.upper)
-        belief = ca.if_else(rows[1].real, self._slide(window, rows[1], *given), window[: self.head])
-        belief = ca.if_else(last.real, belief, _flat(first, ca.diag(spread)))
-        predicted = self.model.dynamics(last.state, applied, last.forecast, *given)
-        predicted = ca.if_else(last.real, predicted, first)
-        if sensors.periodic.any():  # angles are unwrapped here, so that the cost has no seam
-            expected = sensors.measure(predicted, forecast, *given)
-            measurement = expected + kalman.misfit(measurement, expected, sensors.periodic)
-
         # Padding holds a point at which the model is defined, since it is evaluated there too.
-        padding = Row(ca.SX(0), 0 * seen, 0 * seen, forecast, ca.SX(schema.guess), first)
-        newest = padding._replace(real=1, seen=seen, measurement=measurement, state=predicted)
-        kept = [rows[2]._replace(real=0, seen=0 * seen), *rows[2:]]
-        kept = [ca.if_else(last.real, ca.vertcat(*row), ca.vertcat(*padding)) for row in kept]
-        return ca.Function("advance", inputs, [ca.densify(ca.vertcat(belief, *kept, *newest))])
+        blank = Row(0, 0, 0 * seen, 0 * seen, forecast, ca.SX(schema.guess), first, first)
 
-    def _slide(self, window: ca.SX, oldest: Row, *given: ca.SX) -> ca.SX:
-        """Fold the oldest row into the belief: a Kalman step around that row's own estimate."""
-        state, _, root = oldest.state, *self.split_head(window)
-        noise, drift = self.sensors.noise(oldest.forecast, *given)
-        _, slopes = kalman.linearize(self.sensors.measure, state, oldest.forecast, *given)
-        _, root, *_ = kalman.correct(root, slopes, 0 * noise, noise, oldest.seen)
-        mean, slopes = kalman.linearize(
+        def ending(state: ca.SX) -> Row:
+            reading = measurement
+            if sensors.periodic.any():  # angles are unwrapped here, so that the cost has no seam
+                expected = sensors.measure(state, forecast, *given)
+                reading = expected + kalman.misfit(measurement, expected, sensors.periodic)
+            return blank._replace(real=1, seen=seen, measurement=reading, state=state)
+
+        fresh = _flat(first, ca.diag(spread), *[blank] * (self.length - 1), ending(first))
+        mean, root = self._slide(window, rows[1], *given)
+        place = rows[1]._replace(real=0, seen=0 * seen)
+        unmoved = ca.vertcat(window[: self.head], *rows[1])
+        predicted = self.model.dynamics(last.state, applied, last.forecast, *given)
+        onward = ca.vertcat(
+            ca.if_else(rows[1].real, _flat(mean, root, place), unmoved),
+            *chain(*rows[2:], ending(predicted)),
+        )
+        lost = reduce(mul, [row.failed for row in rows[-MOST_FAILURES:]])
+        sound = last.real * (1 - lost) * (ca.norm_1(onward) < HUGE)
+        return ca.Function("advance", inputs, [ca.densify(ca.if_else(sound, onward, fresh))])
+
+    def _slide(self, window: ca.SX, oldest: Row, *given: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """Fold the oldest row into the belief: a Kalman step, linearised where that row was."""
+        sensors, state, (mean, root) = self.sensors, oldest.state, self.split_head(window)
+        noise, drift = sensors.noise(oldest.forecast, *given)
+        expected, slopes = kalman.linearize(sensors.measure, state, oldest.forecast, *given)
+        errors = oldest.measurement - expected - slopes @ (mean - state)
+        move, root, *_ = kalman.correct(root, slopes, errors, noise, oldest.seen)
+        following, slopes = kalman.linearize(
             self.model.dynamics, state, oldest.action, oldest.forecast, *given
         )
-        return _flat(mean, kalman.predict(root, slopes, drift))
+        return following + slopes @ (mean + move - state), kalman.predict(root, slopes, drift)
 
 
-def _flat(mean: ca.SX, root: ca.SX) -> ca.SX:
-    return ca.densify(ca.vertcat(mean, ca.vec(root.T)))
+def _flat(mean: ca.SX, root: ca.SX, *rows: Row) -> ca.SX:
+    return ca.densify(ca.vertcat(mean, ca.vec(root.T), *chain(*rows)))
