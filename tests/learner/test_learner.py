@@ -12,6 +12,7 @@ from tests.learning.plants import (
     Driver,
     Tank,
     proposing,
+    strict_tank,
     tank,
     tank_theta,
     true_cost,
@@ -76,6 +77,19 @@ def test_a_cost_that_only_the_plant_knows_rolls_a_theta_back():
         assert loop.learn().startswith("version 2: better")
         driver.run(50)
         assert loop.learn().startswith("rolled back")
+
+
+@pytest.mark.parametrize(("stable", "candidate", "kept"), [(0, 0.3, 0.3), (0.3, 0, 0.3)])
+def test_on_probation_hard_limits_come_before_cost(stable, candidate, kept):
+    with Loop(strict_tank(), proposing(np.array([np.nan]))) as loop:
+        link, plant, group = loop.plant(), Tank(0), loop.group()
+        for margin, share in ((stable, None), (candidate, 1.0)):
+            group.publish(group.head(), [margin], [margin], "given", share=share)
+            loop.refresh()
+            for _ in range(300):
+                plant.step(link.step(plant.state).action)
+        loop.learn()
+        assert loop.theta == [kept]
 
 
 def test_worse_weather_does_not_roll_a_good_theta_back():

@@ -23,6 +23,16 @@ def tank():
     return problem
 
 
+@cache
+def strict_tank():
+    problem = Problem("strict", horizon=5)
+    level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2))
+    problem.step(level=0.8 * level + inflow)
+    problem.cost(pump=inflow)
+    problem.require("enough", level >= 2, level >= 2 + problem.learnable("margin", 0.3))
+    return problem
+
+
 class Tank:
     def __init__(self, seed, keep=0.8, noise=0.1, memory=0.0):
         self.rng, self.keep, self.noise, self.memory = (

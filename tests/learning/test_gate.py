@@ -1,12 +1,18 @@
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 
-from mpcloop import Problem
 from mpcloop.learning import Gate, Proposal
-from tests.learning.plants import BEST_BACKOFF, Tank, equations_of, logged, tank, tank_theta
+from tests.learning.plants import (
+    BEST_BACKOFF,
+    Tank,
+    equations_of,
+    logged,
+    strict_tank,
+    tank,
+    tank_theta,
+)
 
 
 def judge(theta, current, data=None, problem=None, trial=False):
@@ -59,16 +65,6 @@ def test_a_trial_need_only_not_be_ruinous():
     assert not judge(tank_theta(-0.3), best, trial=True).passed
 
 
-@cache
-def strict_tank():
-    problem = Problem("strict", horizon=5)
-    level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2))
-    problem.step(level=0.8 * level + inflow)
-    problem.cost(pump=inflow)
-    problem.require("enough", level >= 2, level >= 2 + problem.learnable("margin", 0.3))
-    return problem
-
-
 def test_no_saving_buys_more_breaches_of_a_hard_limit():
     data = replace(logged(Tank(0), 1000), cost=np.full(1000, np.nan))
     verdict = judge(np.array([0.1]), np.array([0.3]), data, strict_tank())
@@ -79,3 +75,10 @@ def test_no_saving_buys_more_breaches_of_a_hard_limit():
 def test_a_theta_that_cannot_be_solved_is_refused():
     verdict = judge(np.array([5.0]), np.array([0.3]), problem=strict_tank())
     assert not verdict.passed and "fails to solve 256 of 256" in verdict.reason
+
+
+def test_a_clearly_safer_theta_passes_though_it_costs_more():
+    data = replace(logged(Tank(0), 1000), cost=np.full(1000, np.nan))
+    verdict = judge(np.array([0.3]), np.array([0.0]), data, strict_tank())
+    assert verdict.passed and verdict.reason.startswith("safer")
+    assert verdict.evidence["twin_gain"] < 0

@@ -100,11 +100,19 @@ class Gate:
         }
 
 
+def clearly_safer(breaches: float, other: float) -> bool:
+    """Say whether one rate of broken hard limits is so far below another that cost is moot."""
+    return breaches <= min(other / 2, other - 0.01)
+
+
 def _decide(evidence: dict[str, Any], trial: bool, rescues: bool) -> tuple[bool, str]:
     for key, trouble in (("breaches", "breaks hard limits"), ("failures", "needs a fallback")):
         before, after = evidence[key].values()
         if after > before:
             return False, f"{trouble} more often: in {after:.2%} of steps, against {before:.2%}"
+    before, after = evidence["breaches"].values()
+    if clearly_safer(after, before):
+        return True, f"safer: breaks hard limits in {after:.2%} of steps, against {before:.2%}"
     if rescues:
         return True, "stabilises the plant, which diverges under the current θ"
     before, after = evidence["twin_cost"].values()

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from mpcloop.learning.scenarios import replay
+from mpcloop.learning.gate import clearly_safer
+from mpcloop.learning.scenarios import draw, replay
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.stability import Stability
 from mpcloop.learning.transitions import Transitions, position_in_run
@@ -36,7 +37,8 @@ def review(
 ) -> Finding:
     """Judge the transitions `tried` under a candidate, with a twin made from other transitions."""
     paid, usual = _paid(twin, tried), _paid(twin, twin.data.latest(max(len(tried), 200)))
-    extra, luck = _extra_cost(Simulator(twin), tried, np.array([stable, candidate]), rng)
+    thetas = np.array([stable, candidate])
+    extra, luck, breaches = _replayed(Simulator(twin), tried, thetas, rng)
     # What the plant charged beyond the twin's reckoning is laid at the candidate's door.
     extra += paid - twin.costs(tried)
     surprise, otherwise = twin.surprise(tried), paid.mean() - extra.mean()
@@ -48,11 +50,15 @@ def review(
         "earlier_cost": usual.mean(),
         "surprise": surprise,
     }
+    more, (before, after) = np.diff(breaches)[:, 0], breaches.mean(axis=0)
+    if clearly_safer(before, after) and more.mean() > _margin(more):
+        reason = f"worse: it broke hard limits in {after:.1%} of steps, against {before:.1%}"
+        return Finding(True, reason, evidence | {"breaches": after, "stable_breaches": before})
     measured = f"the plant paid {paid.mean():.4g} a step over {len(tried)} steps"
     hindsight = f"{measured}, where the stable θ would have paid {otherwise:.4g}"
     # A margin of safety costs money on a lucky day, and is no mistake for that.
     dearer = min(extra.mean() - _margin(extra), (extra + luck).mean()) > TOLERATED * abs(otherwise)
-    if dearer and not Stability(twin, rng).rescues(candidate, stable):
+    if dearer and not _worth_its_cost(twin, thetas, rng):
         return Finding(True, f"worse: {hindsight}", evidence)
     rise = paid.mean() - usual.mean() - np.hypot(_margin(paid), _margin(usual))
     if surprise > UNEXPLAINED and rise > TOLERATED * abs(usual.mean()):
@@ -61,20 +67,26 @@ def review(
     return Finding(False, f"no worse: {hindsight}", evidence)
 
 
+def _worth_its_cost(twin: Twin, thetas: Array, rng: np.random.Generator) -> bool:
+    """Say whether the second θ keeps hard limits, or keeps the plant stable, as the first won't."""
+    before, after = Simulator(twin).run(thetas, draw(twin, rng, 64)).breaches.mean(axis=1)
+    return clearly_safer(after, before) or Stability(twin, rng).rescues(thetas[1], thetas[0])
+
+
 def _paid(twin: Twin, data: Transitions) -> Array:
     reported = data.cost - twin.ending_cost * data.terminal
     return np.where(np.isnan(data.cost), twin.costs(data), reported)
 
 
-def _extra_cost(
+def _replayed(
     simulator: Simulator, tried: Transitions, thetas: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return what the second θ costs beyond the first at each step, and its luck beyond theirs."""
+) -> tuple[Array, Array, Array]:
+    """Return the second θ's cost and luck beyond the first's, and each one's breaches."""
     simulator.price_states(thetas[0], rng)
     place = position_in_run(np.r_[False, tried.remaining[:-1] > 0])
     first = np.flatnonzero(place % LONGEST_REPLAY == 0)
     scenarios = replay(simulator.twin, rng, tried, first, LONGEST_REPLAY)
-    costs, luck = np.zeros((2, len(tried), 2))
+    costs, luck, breaches = np.zeros((3, len(tried), 2))
     stored = np.zeros((len(first), 2))
     for t, step in enumerate(simulator.steps(thetas, scenarios)):
         # What is put in store counts at once, or buying early would look like a loss.
@@ -82,7 +94,8 @@ def _extra_cost(
         running = t <= tried.remaining[first]
         costs[first[running] + t] = (step.cost.reshape(-1, 2) + stored - before)[running]
         luck[first[running] + t] = step.luck.reshape(-1, 2)[running]
-    return np.diff(costs)[:, 0], np.diff(luck)[:, 0]
+        breaches[first[running] + t] = step.broken.reshape(-1, 2)[running]
+    return np.diff(costs)[:, 0], np.diff(luck)[:, 0], breaches
 
 
 def _margin(values: Array) -> float:

@@ -25,7 +25,8 @@ class TwinTuning(Method):
 
     def propose(self, lesson: Lesson) -> Proposal:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
-        search, noise = Search(Simulator(twin), lesson.theta, self.rng), limit_noise(twin)
+        current = self._described(lesson.theta, twin)
+        search, noise = Search(Simulator(twin), current, self.rng), limit_noise(twin)
         solves = search.budget * np.clip(len(lesson.data) / 1000, 0.4, 1)
         starts = self._starts(lesson, twin, noise)
         search.simulator.price_states(self._last.theta if self._last else starts[-1], self.rng)
@@ -49,7 +50,11 @@ class TwinTuning(Method):
         starts += [old.theta + twin.fit.theta - old.fitted for old in earlier]
         plain = fit_model(self.equations, lesson.data, twin.fit.theta).theta
         starts += [model + k * noise for model in (twin.fit.theta, plain) for k in MARGINS]
-        return self.schema.project_theta(np.array(starts))
+        return self.schema.project_theta(self._described(np.array(starts), twin))
+
+    def _described(self, thetas: Array, twin: Twin) -> Array:
+        """Entries that describe the noise are facts, and not choices: they follow the fit."""
+        return np.where(self.schema.in_noise, twin.fit.theta, thetas)
 
     def _parameters(self, transitions: int) -> tuple[Indices, Indices]:
         """Return the entries of θ to search blindly, and all that the data support."""
