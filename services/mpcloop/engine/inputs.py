@@ -166,7 +166,7 @@ def _with_discrete_bounds(model: Model, rows: Array, fixed: Any, axes: int) -> A
     schema, discrete = model.schema, model.program.discrete
     lower, upper = schema.action_lower[discrete], schema.action_upper[discrete]
     if fixed is None:
-        return _side_by_side(rows, lower, upper) if len(discrete) else rows
+        return np.atleast_2d(_side_by_side(rows, lower, upper)) if len(discrete) else rows
     plan, shape = numbers(fixed, "fixed"), (schema.horizon, schema.actions.size)
     if plan.shape[-2:] != shape or plan.ndim > 2 + axes:
         raise InputError("fixed", f"expected the shape {shape}, got {plan.shape}")

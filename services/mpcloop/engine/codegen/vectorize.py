@@ -27,7 +27,7 @@ class Vectorized:
         self._inputs = [function.numel_in(i) for i in range(function.n_in())]
         self._ends = np.cumsum([function.numel_out(i) for i in range(function.n_out())]).tolist()
         compiled = library.load(function.serialize(), self._build)
-        self._kernel, self._size = self.kernel, self.size = (
+        self.kernel, self.size = (
             compiled.address("kernel"),
             compiled.facts["size"],
         )
