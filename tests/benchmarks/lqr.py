@@ -50,15 +50,17 @@ def mpc():
 
 
 def stepped(name):
-    """Return the gain that a method proposes in one round, with no gate, like the others."""
+    """Return the gain that a method proposes, with no gate, like the others."""
 
     def design(_, x, u, following, rng):
         equations, rows = equations_of(mpc()), np.arange(len(x))
         columns = {"next_state": following, "episode": (rows // 6).astype(np.uint64)}
         data = transitions(np.r_[x, x[:1]], u, step=rows % 6, last=rows % 6 == 5)
         data, method = replace(data, **columns), find_method(name)(equations, rng)
-        initial = equations.schema.theta_initial
-        theta = method.propose(Lesson(data, initial, initial, data, {})).theta
+        theta = fitted = equations.schema.theta_initial
+        for _ in range(2):  # the first round only fits the model
+            proposal = method.propose(Lesson(data, theta, fitted, data, {}))
+            theta, fitted = proposal.theta, proposal.fitted
         solver = equations.controller.solver
         return solver.solve(np.zeros(3), theta=theta, gradients=True).daction_dstate
 
@@ -92,27 +94,32 @@ def least_squares(x, u, following):
     return lqr.Estimate(*np.hsplit(np.linalg.lstsq(np.c_[x, u], following)[0].T, 2), 0, 0)
 
 
+def measure(name):
+    """Return the median excess cost and the share of stable trials, for each count."""
+    (design, trials), started, rows = DESIGNS[name], time.process_time(), []
+    for count in COUNTS:
+        excess, held, ratio = np.transpose([trial(design, count, s) for s in range(trials)])
+        median = np.quantile(np.where(np.isnan(excess), np.inf, excess), 0.5, method="lower")
+        rows.append((median, np.isfinite(excess).mean()))
+        line = f"{name}, {count} rollouts: stable {rows[-1][1]:.1%}, excess {median:.3g}"
+        if np.isfinite(ratio).any():
+            line += (
+                f"; certified {np.mean(~np.isnan(excess)):.1%}, bounds held {held.mean():.1%},"
+                f" unstable {np.isinf(excess).sum()}, cost/bound ≤ {np.nanmax(ratio):.2f}"
+            )
+        print(line, flush=True)
+    print(f"{trials} trials each, {time.process_time() - started:.0f} CPU s")
+    return np.transpose(rows)
+
+
 def data(args):
     figure = Figure((10, 4), layout="constrained")
     costs, stable = figure.subplots(1, 2)
-    for name, (design, trials) in DESIGNS.items():
-        started, medians, shares = time.process_time(), [], []
-        for count in COUNTS:
-            excess, held, ratio = np.transpose([trial(design, count, s) for s in range(trials)])
-            medians.append(
-                np.quantile(np.nan_to_num(excess, nan=np.inf, posinf=np.inf), 0.5, method="lower")
-            )
-            shares.append(np.isfinite(excess).mean())
-            line = f"{name}, {count} rollouts: stable {shares[-1]:.1%}, excess {medians[-1]:.3g}"
-            if np.isfinite(ratio).any():
-                line += (
-                    f"; certified {np.mean(~np.isnan(excess)):.1%}, bounds held {held.mean():.1%},"
-                    f" unstable {np.isinf(excess).sum()}, cost/bound ≤ {np.nanmax(ratio):.2f}"
-                )
-            print(line, flush=True)
-        print(f"{trials} trials each, {time.process_time() - started:.0f} CPU s")
-        costs.loglog(COUNTS, medians, "o-")
-        stable.semilogx(COUNTS, 100 * np.array(shares), "o-", label=f"{name} ({trials} trials)")
+    for name, style in zip(DESIGNS, ["o-", "s-", "x--", "^:", "v:"], strict=True):
+        medians, shares = measure(name)
+        costs.loglog(COUNTS, medians, style, fillstyle="none")
+        label = f"{name} ({DESIGNS[name][1]} trials)"
+        stable.semilogx(COUNTS, 100 * shares, style, fillstyle="none", label=label)
     costs.set(title="Median excess cost, where finite", ylabel="J / J* − 1")
     stable.set(title="Trials that gave a stabilising controller", ylabel="%")
     for axes in costs, stable:

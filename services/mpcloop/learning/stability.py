@@ -11,9 +11,6 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 
-from mpcloop.learning.fitting import fit_memory, innovations, noise_floor
-from mpcloop.learning.regression import EVIDENCE, select
-from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
 from mpcloop.problem.symbols import holds
@@ -21,7 +18,6 @@ from mpcloop.problem.symbols import holds
 MODELS = 100
 UNSTABLE = 1 + 1e-6  # a state that only counts, such as a meter, has a pole at exactly 1
 SURELY = 0.9  # of the models
-PASSES = 4  # between a trend in the errors and their memory
 NUDGE = 1e-4  # in ordinary moves
 
 
@@ -108,23 +104,4 @@ class Stability:
         )
         missing = twin.equations.evaluate(probes, twin.fit.theta)[0] - twin.errors(probes)
         up, down = np.split(missing, 2)
-        errors, floors = twin.errors(twin.data), noise_floor(twin.equations, twin.data, 0.01)
-        trends = [_trend(twin.data, errors[:, [i]], floor) for i, floor in enumerate(floors)]
-        return (up - down).T / (2 * steps) + np.array(trends)
-
-
-def _trend(data: Transitions, error: Array, floor: float) -> Array:
-    """Return the slopes in (x, u) of one state's errors (n, 1), where they are beyond doubt.
-
-    A slope that the model lacks makes its errors linger, so the twin may have taken it for a
-    lasting disturbance. But only a slope can destabilise. Here the two explanations compete.
-    """
-    inputs, lasting = np.c_[data.state, data.action], fit_memory(error, data)
-    memory = np.zeros_like(lasting)
-    for _ in range(PASSES):
-        white = innovations(np.c_[inputs, error][:, None], data, memory)[:, 0]
-        slopes = select(white[:, :-1], white[:, -1], floor)
-        left = error - inputs @ slopes[:, None]
-        memory = fit_memory(left, data)
-    before, after = innovations(error, data, lasting).var(), innovations(left, data, memory).var()
-    return slopes * (before > after * (1 + EVIDENCE**2 / len(data)))
+        return (up - down).T / (2 * steps)
