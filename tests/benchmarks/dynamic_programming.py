@@ -78,7 +78,7 @@ def truth():
     print(f"linear     {found:.6f} against {LINEAR_OPTIMUM}: {error:+.2f}%, in {seconds:.1f} CPU s")
 
 
-def race(discount=0.99, repeats=3):
+def race(discount=0.99, repeats=5):
     """Times are CPU seconds with the set-up, each the least of a few, at a like accuracy."""
     from quantecon.markov import DiscreteDP
 
@@ -95,12 +95,14 @@ def race(discount=0.99, repeats=3):
                 print(f"{name:10} {theirs:26} QuantEcon's factorisation fills in; not raced")
                 continue
 
+            most = 30 if ours is dp.policy_iteration else 5000  # its ties can cycle for ever
+
             def own(costs=costs, matrix=matrix, ours=ours):
                 return ours(dp.MDP(costs, matrix, discount)).values
 
-            def peer(costs=costs, matrix=matrix, pairs=pairs, theirs=theirs):
+            def peer(costs=costs, matrix=matrix, pairs=pairs, theirs=theirs, most=most):
                 process = DiscreteDP(-costs.ravel(), sparse.csr_matrix(matrix), discount, *pairs)
-                return -process.solve(theirs, epsilon=1e-6, max_iter=5000).v
+                return -process.solve(theirs, epsilon=1e-6, max_iter=most).v
 
             runs = [[_timed(run) for run in (own, peer)] for _ in range(repeats)]
             mine, other = np.min([[seconds for seconds, _ in pair] for pair in runs], axis=0)

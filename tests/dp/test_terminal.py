@@ -69,20 +69,20 @@ def test_rollout_from_a_stable_policy_is_stable_and_no_worse(gain):
     assert cost_of(Solver(problem).solve([1.0]).action[0]) < cost_of(gain)
 
 
-def test_a_rollout_is_priced_as_the_mpc_prices_those_steps():
-    def build(horizon):
-        problem = Problem("tank", horizon=horizon, discount=0.9)
-        level, flow = problem.state("level"), problem.action("flow")
-        problem.step(level=0.8 * level + flow)
-        problem.cost(pump=flow**2)
-        problem.prefer("enough", level >= 1, penalty=3)
-        problem.prefer("quiet", flow <= 0.05, penalty=2)
-        return problem, level
+def tank(horizon):
+    problem = Problem("tank", horizon=horizon, discount=0.9)
+    level, flow = problem.state("level"), problem.action("flow", bounds=(0, 1))
+    problem.step(level=0.8 * level + flow)
+    problem.cost(pump=flow**2)
+    problem.prefer("enough", level >= 1, penalty=3)
+    problem.prefer("quiet", flow <= 0.05, penalty=2)
+    return problem
 
-    problem, level = build(1)
-    problem.terminal_cost(end=dp.rollout_cost(problem, 0.1, steps=3, then=level**2))
-    longer, level = build(4)
-    longer.terminal_cost(end=level**2)
+
+def test_a_rollout_is_priced_as_the_mpc_prices_those_steps():
+    problem, longer = tank(1), tank(4)
+    problem.terminal_cost(end=dp.rollout_cost(problem, 0.1, steps=3, then=problem.declared.x**2))
+    longer.terminal_cost(end=longer.declared.x**2)
     longer.require("base", longer.declared.u == 0.1)
     assert Solver(problem).solve([0.7], action=[0.1]).value == pytest.approx(
         Solver(longer).solve([0.7]).value, rel=1e-5
@@ -102,6 +102,16 @@ def test_the_riccati_cost_holds_discounts_cross_terms_and_slopes():
     short.terminal_cost(end=dp.riccati_cost(short))
     actions = [Solver(p).solve([-1, 2], forecast=[2]).action for p in (short, build(80))]
     np.testing.assert_allclose(*actions, atol=1e-5)
+
+
+def test_a_fitted_value_function_gives_one_step_the_whole_future():
+    problem, whole = tank(1), tank(60)
+    grid = dp.Grid(problem, {"level": (-1, 4, 1001)})
+    problem.terminal_cost(end=dp.value_cost(problem, grid, dp.policy_iteration(grid)))
+    states = np.linspace(0, 3, 7)
+    short, long = (Solver(p).solve_batch(states) for p in (problem, whole))
+    np.testing.assert_allclose(short.action, long.action, atol=0.02)
+    np.testing.assert_allclose(short.value, long.value, rtol=0.01)
 
 
 def test_faults_are_named():

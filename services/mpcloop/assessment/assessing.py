@@ -104,6 +104,8 @@ def assess(
             "So its costs differ from the simulated ones, and a controller that tracks them "
             "could do better."
         )
+    if equations.model.sensors:
+        notes.append("These loops see the state itself, so the estimator's errors are left out.")
     if not problem.declared.corrections:
         notes.append("Tuning here used corrections. To learn them, call learn_corrections().")
     length, count = trials.scenarios.rows.shape

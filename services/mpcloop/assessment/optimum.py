@@ -18,7 +18,7 @@ CELLS = (2400, 220, 30, 12)  # along each of one, two, three or four states, at 
 MARGIN = 0.3  # of the visited range, on each side
 ROUND_STEPS = np.array([1, 1.25, 2, 2.5, 4, 5, 6.25, 10])
 MOST_ACTIONS = 3
-IMPROVEMENTS, SWEEPS = 300, 10_000
+IMPROVEMENTS, SWEEPS = 500, 10_000
 STARTS = 4000
 
 
@@ -56,9 +56,7 @@ def find_optimum(
         decision = twin.equations.controller.step(grid.nodes, *given, constants=grid.constants)
         policies[name] = dp.evaluate(grid, decision.action, max_iterations=SWEEPS)
         if name == in_force:
-            penalty = twin.equations.model.state_penalty.map(len(grid.nodes))
-            unpaid = penalty(grid.nodes.T, grid.forecast, theta, grid.constants).full()[0]
-            believed = (decision.solution.value + unpaid).reshape(grid.shape)
+            believed = decision.solution.value.reshape(grid.shape) + grid.state_penalty(theta)
     return Optimum(
         grid,
         best,

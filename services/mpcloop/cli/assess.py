@@ -16,7 +16,7 @@ from mpcloop.learner.reading import read_transitions
 from mpcloop.learner.supervision import learned
 from mpcloop.logs import Dialect
 from mpcloop.problem import ProblemError
-from mpcloop.store import Store
+from mpcloop.store import Steps, Store, step_dtype
 
 ASSUMED = ("noise", "start", "forecast", "constants")
 FILE = click.Path(exists=True, dir_okay=False)
@@ -60,9 +60,9 @@ def command(
         history = opened.group(model.schema, group)
         version = learned(history.head())
         if logs:
-            given["data"] = offline.transitions(
-                model, log_options.read_aloud(model.schema, logs, dialect)
-            )
+            read = log_options.read_aloud(model.schema, logs, dialect)
+            steps = Steps.concatenate([log.steps for log in read], step_dtype(model.schema))
+            given["data"] = offline.transitions(model, steps)
         elif stored:
             given["data"] = read_transitions(history)
             if not len(given["data"]):

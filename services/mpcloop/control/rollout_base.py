@@ -11,8 +11,9 @@ from mpcloop.control.rollout_rounding import round_plans
 from mpcloop.engine import vectorize
 from mpcloop.engine.codegen.calling import aligned_zeros
 from mpcloop.engine.inputs import Inputs
-from mpcloop.problem import Array, InputError, Model, RowKind, Stage
-from mpcloop.problem.program import Tree
+from mpcloop.problem import Array, Model, ProblemError, RowKind, Stage
+from mpcloop.problem.arguments import expression
+from mpcloop.problem.symbols import column, holds
 
 SLACK = 1e-8  # by which a limit may be broken
 FIRM = 1e6  # a limit on actions alone is never traded for one on states
@@ -24,24 +25,25 @@ class BasePolicy:
     """A `policy` of (state, forecast row) gives the wishes in place of the relaxed plan."""
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
-        program, values = model.program, model.schema.values
+        program, values, horizon = model.program, model.schema.values, model.schema.horizon
+        if len(program.tree.parents) > horizon:
+            raise ProblemError("discrete actions cannot be combined with a disturbance tree")
         self._discount, self.follows_policy = program.discount, policy is not None
-        self._kernel = vectorize(_stage_function(model, policy))
-        path = _likeliest_path(program.tree)
-        self._marks = np.c_[program.tree.marks[path], path == path[-1]]
+        self._stage = vectorize(_stage_function(model, policy))
+        self._marks = np.c_[program.tree.marks, np.arange(horizon) == horizon - 1]
         self._counts = np.array([0 if row is None else len(row) for row in values])
         self._values = np.zeros((len(values), self._counts.max()))
         for i in np.flatnonzero(self._counts):
             self._values[i, : self._counts[i]] = values[i]
         moving = program.stage.function.numel_in("u") + program.terminal.function.numel_in("u")
-        # Otherwise the price needs a solve: for continuous actions, auxiliaries or branches.
-        self.prices = moving == self._counts.astype(bool).sum() and len(path) == len(
-            program.tree.marks
-        )
+        # Otherwise the price needs a solve: for continuous actions or auxiliary variables.
+        self.prices = moving == np.count_nonzero(self._counts)
+        nobody = Inputs(*(np.zeros((0,) * axes) for axes in (2, 3, 1, 1, 1)))
+        self.completer(nobody)(*np.zeros((3, 0, 0)))  # compile now, not while a plant waits
 
     def completer(self, given: Inputs) -> Callable[[Array, Array, Array], Plans]:
         """Return complete(moves, guide, leans), which fills the NaNs in moves (B, N·nu)."""
-        state, memory = np.atleast_2d(given.state), aligned_zeros(self._kernel._size)
+        state, memory = np.atleast_2d(given.state), aligned_zeros(self._stage.size)
         forecast = given.forecast.reshape((1,) * (3 - given.forecast.ndim) + given.forecast.shape)
         parameters = [
             np.broadcast_to(v, (len(state), v.shape[-1])) for v in (given.theta, given.constants)
@@ -54,17 +56,10 @@ class BasePolicy:
         def complete(moves: Array, guide: Array, leans: Array) -> Plans:
             cost, breach = np.empty(len(state)), np.empty(len(state))
             arrays = guide.reshape(shape), leans, moves.reshape(shape), cost, breach
-            round_plans(self._kernel._kernel, memory, *tables, *inputs, *arrays)
+            round_plans(self._stage.kernel, memory, *tables, *inputs, *arrays)
             return Plans(moves, cost, breach)
 
         return complete
-
-
-def _likeliest_path(tree: Tree) -> np.ndarray:
-    path = [0]
-    while len(children := np.flatnonzero(tree.parents == path[-1])):
-        path.append(children[tree.probabilities[children].argmax()])
-    return np.array(path)
 
 
 def _stage_function(model: Model, policy: Policy | None) -> ca.Function:
@@ -78,20 +73,13 @@ def _stage_function(model: Model, policy: Policy | None) -> ca.Function:
     end_cost, end_breach, _ = _node(program.terminal, ca.SX(0, 1), at_end, program.discount)
     cost += ca.if_else(last, program.discount * end_cost, 0)
     breach += ca.if_else(last, end_breach, 0)
-    move = ca.SX(0, 1)
+    move = column([])
     if policy:
-        move = ca.vertcat(
-            ca.SX(0, 1), *_listed(policy(given["x"][: schema.states.size], given["p"]))
-        )
-        if move.numel() != action.numel():
-            raise InputError("base", f"expected {action.numel()} actions, got {move.numel()}")
+        wanted = policy(given["x"][: schema.states.size], given["p"][: schema.forecasts.size])
+        move = expression(wanted, "the base policy", action.numel())
     x, p, p_next, marks, theta, c = given.values()
     inputs = ca.vertcat(action, x, p, p_next, marks, last, theta, c)
     return ca.Function("base", [inputs], [ca.densify(ca.vertcat(cost, breach, following, move))])
-
-
-def _listed(value: Any) -> list:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _node(stage: Stage, action: ca.SX, given: dict, discount: float) -> tuple[ca.SX, ca.SX, ca.SX]:
@@ -106,10 +94,6 @@ def _node(stage: Stage, action: ca.SX, given: dict, discount: float) -> tuple[ca
             h = ca.fabs(rows[i]) if kind in (RowKind.EQUAL, RowKind.ELASTIC_EQUAL) else rows[i]
             if kind is RowKind.HINGE:
                 cost += weight * ca.fmax(0, h)
-            elif kind is not RowKind.BOUND and not _holds(h, auxiliaries):
+            elif kind is not RowKind.BOUND and not holds(h, auxiliaries):
                 breach += (FIRM if kind is RowKind.FIRM else 1) * ca.fmax(0, h - SLACK)
     return ca.substitute(cost, auxiliaries, ca.SX.zeros(auxiliaries.shape)), breach, following
-
-
-def _holds(h: ca.SX, symbols: ca.SX) -> bool:
-    return symbols.numel() > 0 and ca.depends_on(h, symbols)

@@ -15,7 +15,7 @@ import numpy as np
 from mpcloop import engine
 from mpcloop.control.rollout import Plans, decide_in_turn
 from mpcloop.control.rollout_base import BasePolicy, Policy
-from mpcloop.engine import Solution, inputs
+from mpcloop.engine import Product, Solution, inputs
 from mpcloop.problem import Array, InputError, Model, Problem, Schema
 
 LEANS = 0.0, 0.45, -0.45, np.nan  # see `round_plans`
@@ -72,6 +72,12 @@ class DiscreteSolver(Solver):
 
     def solve_batch(self, states: Any, **options: Any) -> DiscreteSolution:
         return _Search(self, super().solve_batch, 1, states, options).run()
+
+    def vjp(self, solution: Solution, **options: Any) -> Product:
+        """The discrete plan is held as it is."""
+        plain = Solution(solution._index, solution._result, None, solution._pinned)
+        options["fixed"] = np.where(self.discrete, solution.actions, np.nan)
+        return super().vjp(plain, **options)
 
     def relaxed(self) -> engine.Solver:
         if self._relaxed is None:

@@ -11,7 +11,7 @@ from mpcloop.dp.algorithms import (
 from mpcloop.dp.grid import Grid
 from mpcloop.dp.mdp import MDP
 from mpcloop.dp.process import Result
-from mpcloop.dp.terminal import riccati_cost, rollout_cost
+from mpcloop.dp.terminal import riccati_cost, rollout_cost, value_cost
 
 __all__ = [
     "MDP",
@@ -24,5 +24,6 @@ __all__ = [
     "policy_iteration",
     "riccati_cost",
     "rollout_cost",
+    "value_cost",
     "value_iteration",
 ]

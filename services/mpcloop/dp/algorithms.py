@@ -21,6 +21,7 @@ MOST_ITERATIONS = 100_000
 MOST_IMPROVEMENTS = 1000
 QUICK_SWEEPS = 60  # a chain that mixes slower has local structure, and so sparse factors
 INTERIM_SWEEPS = 2000  # for a policy that is about to be improved; it may have no single mean cost
+UNCHECKED = 5  # sweeps for each look at the error, which costs as much as a sparse one
 DAMPING = 0.8  # without it, the relative values of a periodic chain would cycle
 
 
@@ -41,7 +42,7 @@ def policy_iteration(process: Process, **options: Any) -> Result:
 
 def optimistic_policy_iteration(
     process: Process,
-    sweeps: int | None = 30,
+    sweeps: int | None = 16,
     *,
     tolerance: float = TOLERANCE,
     max_iterations: int = MOST_ITERATIONS,
@@ -138,7 +139,10 @@ class _Step:
 
 
 def _sweep(process: Process, chain: Chain, values: Array, tolerance: float, most: int) -> _Step:
-    for _ in range(most):
+    stride = 1 if process.averaged else UNCHECKED
+    for done in range(0, most, stride):
+        for _ in range(min(stride, most - done) - 1):
+            values = chain.sweep(values)
         step = _Step(process, values, chain.sweep(values))
         if step.error <= tolerance:
             break

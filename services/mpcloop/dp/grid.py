@@ -75,20 +75,27 @@ class Grid(Process):
 
     def value(self, result: Result, states: Any) -> Any:
         """Return V at one state or at rows of them."""
-        return self.lattice.interpolate(self._values(result), self.schema.states.table(states, 1))[
-            ()
-        ]
+        return self.lattice.interpolate(
+            self.checked_values(result), self.schema.states.table(states, 1)
+        )[()]
 
     def action(self, result: Result, states: Any) -> Array:
         """Return the best action at one state or at rows of them, which need not be nodes."""
         points = self.schema.states.table(states, 1)
-        actions = self._greedy(np.atleast_2d(points), self._values(result), None)[1]
+        actions = self._greedy(np.atleast_2d(points), self.checked_values(result), None)[1]
         return actions.reshape(*points.shape[:-1], -1)
 
     def outlook(self, result: Result, states: Array, actions: Array) -> tuple[Array, Array]:
         """Return the mean next state and E[V(next state)], for rows of states and actions."""
         following, _ = self._step(states, actions)
-        return following, self.lattice.interpolate(self._expect(self._values(result)), following)
+        return following, self.lattice.interpolate(
+            self._expect(self.checked_values(result)), following
+        )
+
+    def state_penalty(self, theta: Array) -> Array:
+        """Return what soft limits charge on each node itself, which an MPC's V leaves out."""
+        penalty = vectorize(self.model.state_penalty)
+        return penalty(self.nodes, self.forecast, theta, self.constants).reshape(self.shape)
 
     def improve(self, values: Array, policy: Policy | None) -> tuple[Array, Policy]:
         return self._greedy(self.nodes, values, policy)
@@ -145,7 +152,7 @@ class Grid(Process):
                 "states", f"at {where}, {which} gives NaN or infinity; narrow the grid"
             )
 
-    def _values(self, result: Result) -> Array:
+    def checked_values(self, result: Result) -> Array:
         if result.values.shape != self.shape:
             raise InputError("result", f"expected values of this grid's shape, {self.shape}")
         return result.values
@@ -156,11 +163,8 @@ def obstacle(model: Model) -> str | None:
     schema = model.schema
     if schema.states.size > MOST_STATES:
         return f"it has {schema.states.size} states, and a grid takes up to {MOST_STATES}"
-    if (
-        schema.uses_previous_action
-        or model.program.stage.function.numel_in("x") > schema.states.size
-    ):
-        return "it depends on earlier steps, as with `change` or `max_change`; make those states"
+    if schema.uses_previous_action:
+        return "`change` and `max_change` depend on earlier steps; make the last action a state"
     if any(limit.hard and limit.equality and not limit.at_end for limit in schema.limits):
         return "it requires an equality, which a search over the actions cannot meet"
     return None

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import spsolve
 
+from mpcloop.dp.pairs import Pairs, state_numbers
 from mpcloop.dp.process import Chain, Policy, Process
 from mpcloop.dp.resources import in_shares, thread_count
+from mpcloop.dp.sweeps import arrays, follow, improve
 from mpcloop.problem import Array, InputError
 from mpcloop.problem.fields import numbers
 
 SHARE = 2**18  # transitions that are worth handing to a thread
-TIE = 1e-13
 
 
 class MDP(Process):
@@ -39,26 +39,15 @@ class MDP(Process):
     ) -> None:
         if not 0 < discount <= 1:
             raise InputError("discount", f"expected a number in (0, 1], got {discount!r}")
-        costs, matrix, states = _pairs(costs, transitions, states)
-        count = matrix.shape[1]
+        pairs = Pairs.read(costs, transitions, states)
+        count = pairs.matrix.shape[1]
         self.discount, self.shape, self._threads = float(discount), (count,), thread_count(threads)
-        self._terminal = np.unique(_indices(terminal, count, "terminal"))
+        self._terminal = np.unique(state_numbers(terminal, count, "terminal"))
         self.ends = bool(len(self._terminal))
 
-        order = np.argsort(states, kind="stable")
-        actions = np.empty_like(order)
-        actions[order] = np.arange(len(order)) - np.searchsorted(states[order], states[order])
-        kept = (costs < np.inf) & ~np.isin(states, self._terminal)
-        _check_rows(matrix, kept, states, actions)
-        # A terminal state gets one free action, numbered −1, that stays there.
-        stay = sparse.eye_array(count, format="csr")[self._terminal]
-        kept, states = np.r_[kept, np.ones(stay.shape[0], bool)], np.r_[states, self._terminal]
-        rows = np.flatnonzero(kept)[np.argsort(states[kept], kind="stable")]
-        self._matrix = sparse.vstack([matrix, stay], format="csr")[rows]
-        self._matrix.eliminate_zeros()
-        self._costs = np.pad(costs, (0, stay.shape[0]))[rows]
-        self._actions = np.pad(actions, (0, stay.shape[0]), constant_values=-1)[rows]
-        self._states, self._first = states[rows], np.searchsorted(states[rows], range(count + 1))
+        pairs = pairs.usable(self._terminal)
+        self._costs, self._matrix, self._states, self._actions = pairs
+        self._first = np.r_[0, np.bincount(pairs.states, minlength=count).cumsum()]
         for state in np.flatnonzero(np.diff(self._first) == 0):
             raise InputError("costs", f"state {state} has no action, and is not terminal")
 
@@ -72,22 +61,22 @@ class MDP(Process):
     def improve(self, values: Array, policy: Policy | None) -> tuple[Array, Policy]:
         best = np.empty(len(values))
         chosen = self._first[:-1].copy() if policy is None else policy.copy()
-        table = self._first, self._costs, *_arrays(self._matrix), self.discount
+        table = self._first, self._costs, *arrays(self._matrix), self.discount
 
         def work(first: int, last: int) -> None:
-            _improve(*table, values, first, last, best, chosen)
+            improve(*table, values, first, last, best, chosen)
 
         in_shares(work, len(values), 1 + SHARE * len(values) // self._matrix.nnz, self._threads)
         return best, chosen
 
     def chain(self, policy: Policy) -> Chain:
-        matrix, costs = self.discount * self._matrix[policy], self._costs[policy]
+        table = self._costs[policy], *arrays(self._matrix[policy]), self.discount
 
         def solve() -> Array | None:
             endless = self.discount == 1 and (self._found_by(policy) < 0).any()
             return None if endless else self._solve(policy)
 
-        return Chain(lambda values: costs + matrix @ values, solve)
+        return Chain(lambda values: follow(*table, values), solve)
 
     def read_policy(self, given: Any) -> Policy:
         actions = numbers(given, "policy")
@@ -116,84 +105,9 @@ class MDP(Process):
 
     def _found_by(self, rows: np.ndarray) -> np.ndarray:
         """Search back from the terminal states, which get len(rows). The unfound are below 0."""
-        count, links = self.shape[0], self._matrix[rows].tocoo()
+        count, links = self.shape[0], (self._matrix[rows] > 0).tocoo()
         root = count + len(rows)  # the graph's nodes are the states, the pairs and this
         tails = np.r_[links.col, count + np.arange(len(rows)), np.full_like(self._terminal, root)]
         heads = np.r_[count + links.row, self._states[rows], self._terminal]
         graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), (root + 1, root + 1))
         return breadth_first_order(graph, root)[1][:count] - count
-
-
-def _pairs(costs: Any, transitions: Any, states: Any) -> tuple[Array, sparse.csr_array, np.ndarray]:
-    costs = numbers(costs, "costs")
-    if costs.ndim != (2 if states is None else 1) or not costs.size:
-        raise InputError("costs", "expected shape (states, actions), or (pairs,) with `states`")
-    if not (costs > -np.inf).all():
-        raise InputError("costs", "some are NaN or minus infinity")
-    if not sparse.issparse(transitions):
-        transitions = numbers(transitions, "transitions")
-    shape = transitions.shape
-    if shape[:-1] not in (costs.shape, (costs.size,)) or (
-        states is None and shape[-1] != len(costs)
-    ):
-        raise InputError("transitions", f"shape {shape} does not fit costs of shape {costs.shape}")
-    if states is None:
-        states = np.repeat(np.arange(len(costs)), costs.shape[1])
-    states = _indices(states, shape[-1], "states")
-    if len(states) != costs.size:
-        raise InputError("states", f"expected one for each of the {costs.size} costs")
-    matrix = sparse.csr_array(transitions.reshape((costs.size, shape[-1])), dtype=float)
-    return costs.ravel(), matrix, states
-
-
-def _indices(given: Any, count: int, field: str) -> np.ndarray:
-    indices = np.ravel(given)
-    if len(indices) and not (
-        indices.dtype.kind in "iu" and 0 <= indices.min() <= indices.max() < count
-    ):
-        raise InputError(field, f"expected numbers of states, from 0 to {count - 1}")
-    return indices.astype(np.intp)
-
-
-def _check_rows(matrix: Any, kept: np.ndarray, states: np.ndarray, actions: np.ndarray) -> None:
-    if (matrix.data < 0).any():
-        raise InputError("transitions", "some probabilities are negative")
-    sums = matrix.sum(axis=1)
-    for row in np.flatnonzero(kept & ~(np.abs(sums - 1) < 1e-6)):
-        pair = f"state {states[row]}, action {actions[row]}"
-        raise InputError("transitions", f"the probabilities of {pair} sum to {sums[row]:g}")
-
-
-def _arrays(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, Array]:
-    """Unsigned indices spare numba its test for negative ones."""
-    unsigned = f"u{matrix.indices.itemsize}"
-    return matrix.indptr.view(unsigned), matrix.indices.view(unsigned), matrix.data
-
-
-@numba.njit(cache=True, nogil=True)
-def _improve(
-    first_pair: np.ndarray,
-    costs: Array,
-    starts: np.ndarray,
-    successors: np.ndarray,
-    odds: Array,
-    discount: float,
-    values: Array,
-    first: int,
-    last: int,
-    best: Array,
-    chosen: np.ndarray,
-) -> None:
-    for state in range(first, last):
-        least, winner, held = np.inf, 0, np.inf
-        for pair in range(first_pair[state], first_pair[state + 1]):
-            expected = 0.0
-            for entry in range(starts[pair], starts[pair + 1]):
-                expected += odds[entry] * values[successors[entry]]
-            q = costs[pair] + discount * expected
-            held = q if pair == chosen[state] else held
-            winner = pair if q < least else winner
-            least = min(q, least)
-        best[state] = least
-        if held - least > TIE * abs(least):
-            chosen[state] = winner

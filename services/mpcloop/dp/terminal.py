@@ -10,11 +10,13 @@ import casadi as ca
 import numpy as np
 from scipy.linalg import solve_discrete_are
 
+from mpcloop.dp.grid import Grid
+from mpcloop.dp.process import Result
 from mpcloop.dp.resources import whole_number
-from mpcloop.problem import Array, Model, Problem, ProblemError
+from mpcloop.problem import Array, Model, Problem, ProblemError, table
 from mpcloop.problem.arguments import expression
-from mpcloop.problem.declarations import column
 from mpcloop.problem.freeze import freeze
+from mpcloop.problem.symbols import column, holds
 
 AT_REST = 1e-4  # the state may move by this share of its size in a step
 
@@ -66,7 +68,7 @@ def rollout_cost(problem: Problem, policy: Any, steps: int, then: Any = 0) -> ca
     """
     model, d = _as_written(problem), problem.declared
     action = expression(policy, "the base policy", d.u.numel())
-    if ca.depends_on(action, d.u):
+    if holds(action, d.u):
         raise ProblemError("the base policy must be an expression of the states, not the actions")
     # As in the MPC, a soft limit on states is charged on the state that a step leads to.
     rows = [
@@ -82,6 +84,26 @@ def rollout_cost(problem: Problem, policy: Any, steps: int, then: Any = 0) -> ca
         state, previous = model.dynamics(state, move, *given), move
         total += d.discount ** (k + 1) * model.state_penalty(state, *given)
     return total + d.discount**steps * ca.substitute(expression(then, "`then`", 1), d.x, state)
+
+
+def value_cost(problem: Problem, grid: Grid, result: Result, points: int = 41) -> ca.SX:
+    """Return a cubic spline through a grid's value function, at up to `points` along each state.
+
+    Too many points would follow the grid's own roughness, and give the solver false minima.
+    """
+    if grid.schema.states.shapes != _as_written(problem).schema.states.shapes:
+        raise ProblemError("the grid belongs to a problem with other states")
+    lattice, inputs = grid.lattice, ca.vertsplit(problem.declared.x)
+    ends = np.where(lattice.wraps, lattice.low + 2 * np.pi, lattice.high)
+    counts = np.minimum(lattice.shape + lattice.wraps, whole_number(points, "points", 2))
+    axes = [np.linspace(*axis) for axis in zip(lattice.low, ends, counts, strict=True)]
+    states = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    # The MPC itself charges the penalty on the last state.
+    charged = grid.state_penalty(grid.theta)
+    smooth = replace(result, values=grid.checked_values(result) - charged)
+    for i in np.flatnonzero(lattice.wraps).tolist():
+        inputs[i] -= 2 * np.pi * ca.floor((inputs[i] - lattice.low[i]) / (2 * np.pi))
+    return table(axes, grid.value(smooth, states).reshape(counts))(*inputs)
 
 
 def _as_written(problem: Problem, **changes: Any) -> Model:
