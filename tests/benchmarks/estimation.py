@@ -46,6 +46,7 @@ def time_steps(controller):
 
 
 if __name__ == "__main__":
+    np.set_printoptions(suppress=True)
     controller = Controller(heaters.problem)
     initial = controller.schema.theta_initial
     true = controller.schema.theta.vector(TRUE, initial)

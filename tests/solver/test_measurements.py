@@ -10,7 +10,7 @@ from mpcloop.examples import linear
 from mpcloop.problem import InputError
 from mpcloop.solver import Service
 from mpcloop.store import Store
-from mpcloop_client import InvalidInput, connect
+from mpcloop_client import InvalidInput
 from mpcloop_client.messages import ControlRequest, Step
 from tests.replicas import PATIENT, replica, stored
 
