@@ -37,8 +37,9 @@ class Transitions:
         return len(self.state)
 
     def __getitem__(self, rows: Any) -> "Transitions":
-        columns: list[Any] = [getattr(self, column.name) for column in fields(self)]
-        return Transitions(*(column if column is None else column[rows] for column in columns))
+        columns = (getattr(self, column.name) for column in fields(self))
+        picked: list[Any] = [column if column is None else column[rows] for column in columns]
+        return Transitions(*picked)
 
     @property
     def present(self) -> Array:
