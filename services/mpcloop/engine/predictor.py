@@ -28,15 +28,11 @@ class PredictorRunner:
 
         labels, states = schema.states.labels, predictor.chain.schema.states
         self._pending = states.slices[PENDING]
-        self._inside = np.flatnonzero([label in labels for label in states.labels])
-        self._outside = np.array([labels.index(states.labels[i]) for i in self._inside])
+        self._copies = np.equal.outer(states.labels, labels).astype(float)
+        self._inside, self._outside = np.nonzero(self._copies)  # the states that both have
+        self._windowed = np.eye(self._nx)[predictor.window]
         self._planned = self._planned_states(schema)
         self._gains, causal = _gains(predictor, schema.horizon)
-        rows, columns = np.nonzero(causal)
-        self._causal = self._gains[causal]
-        self._by_causal = (
-            chain.by_action.stop + schema.forecasts.size + rows * chain.columns + columns
-        )
 
         own = Index.of(model, inner.topology, inner.result_offsets)
         self.index = replace(
@@ -46,6 +42,7 @@ class PredictorRunner:
             by_action=slice(own.by_carried.stop, own.by_carried.stop + schema.actions.size),
             columns=schema.forecasts.size,
         )
+        self._sources = self._gradient_sources(causal)
 
     def entry(self, address: int, first: int, last: int, *arguments: Any) -> bool:
         """Solve one problem, with the arguments of the driver's own entry."""
@@ -122,21 +119,33 @@ class PredictorRunner:
         own = np.ascontiguousarray(theta[..., : self._chain.by_theta.stop])
         return given._replace(state=start, forecast=stages, theta=own)
 
+    def _gradient_sources(self, causal: np.ndarray) -> np.ndarray:
+        """Return where each of the problem's gradients lies among the parts of `_carry_back`."""
+        predictor, chain, index = self._predictor, self._chain, self.index
+        outputs, width = predictor.shape[0], len(predictor.window)
+        sizes = [self._gradient_shape(1)[1], outputs * width, self._nx, 1]
+        inner, outer, by_state, zero = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:-1]))
+        sources = np.full(index.by_action.stop, zero[0])
+        sources[chain.by_theta], sources[index.by_state] = inner[chain.by_theta], by_state
+        sources[index.by_carried] = inner[chain.by_carried]
+        sources[index.by_action] = inner[chain.by_action]
+        predictor.matrix(sources)[:, :width] = outer.reshape(outputs, width)
+        predictor.matrix(sources)[:, -1] = inner[chain.by_state][self._pending]
+        by_gains = inner[chain.by_action.stop :].reshape(len(causal), -1)[:, index.forecasts :]
+        sources[self._gains[causal]] = by_gains[causal]
+        return sources
+
     def _carry_back(self, slopes: Array, given: Inputs, out: Array) -> None:
         """Turn gradients by the chain's inputs (..., R, columns) into those by the problem's."""
         predictor, chain, index = self._predictor, self._chain, self.index
-        by_start, width = slopes[..., chain.by_state], len(predictor.window)
-        by_free = by_start[..., self._pending]
-        out[...] = 0 * slopes[..., chain.by_state.start, None]  # NaN after a failure
-        out[..., chain.by_theta] = slopes[..., chain.by_theta]
-        by_phi, window = predictor.matrix(out), given.state[..., None, None, predictor.window]
-        by_phi[..., :width], by_phi[..., -1] = by_free[..., None] * window, by_free
-        out[..., self._causal] = slopes.take(self._by_causal, axis=-1)
-        by_state = out[..., index.by_state]
-        by_state[..., self._outside] = by_start[..., self._inside]
-        by_state[..., predictor.window] += by_free @ predictor.matrix(given.theta)[..., :width]
-        out[..., index.by_carried] = slopes[..., chain.by_carried]
-        out[..., index.by_action] = slopes[..., chain.by_action]
+        by_start, window = slopes[..., chain.by_state], given.state.take(predictor.window, axis=-1)
+        by_free, phi = by_start[..., self._pending], predictor.matrix(given.theta)
+        outer = np.einsum("...ri,...j->...rij", by_free, window)
+        by_state = by_start @ self._copies + by_free @ phi[..., : window.shape[-1]] @ self._windowed
+        zero = 0 * by_start[..., :1]  # NaN after a failure
+        parts = [slopes, outer.reshape(*out.shape[:-1], -1), by_state, zero]
+        own = out[..., : index.by_action.stop]
+        np.concatenate(parts, axis=-1).take(self._sources, axis=-1, out=own, mode="clip")
         if index.forecasts:
             by_rows = slopes[..., chain.by_action.stop :].reshape(
                 *out.shape[:-1], -1, chain.columns

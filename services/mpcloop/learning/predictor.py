@@ -39,6 +39,30 @@ def fit_predictor(predictor: Predictor, data: Transitions, theta: Array) -> Arra
     return theta
 
 
+def predictions(predictor: Predictor, data: Transitions, theta: Array) -> Array:
+    """Return each row's next outputs, as predicted from the start of its stretch of one horizon."""
+    phi = predictor.matrix(theta).reshape(-1, len(predictor.outputs), predictor.shape[1])
+    lead = data.run_length % len(phi)
+    first = np.flatnonzero(lead == 0)
+    span = np.minimum(first[:, None] + np.arange(len(phi)), len(data) - 1)
+    planned = predictor.inputs(data.action, data.present)[span].reshape(len(first), -1)
+    causes = np.c_[data.state[first][:, predictor.window], planned, np.ones(len(first))]
+    return (phi @ causes.T)[lead, :, np.cumsum(lead == 0) - 1]
+
+
+def longest_moves(predictor: Predictor, data: Transitions, errors: Array) -> Array:
+    """Return how far tuning may move each entry of Φ at once, given the model's one-step errors.
+
+    An offset moves a prediction by about one error, and so do all the weights of its row together.
+    Without this, an entry that hardly affects the first action would be moved without limit.
+    """
+    horizon = predictor.shape[0] // len(predictor.outputs)
+    planned = np.tile(predictor.inputs(data.action, data.present), horizon)
+    sizes = np.sqrt(np.mean(np.c_[data.state[:, predictor.window], planned] ** 2, axis=0))
+    noise = errors[:, predictor.outputs].std(axis=0) + 1e-9
+    return np.outer(np.tile(noise, horizon), np.r_[1 / (len(sizes) * sizes + 1e-9), 1])
+
+
 def starts(predictor: Predictor, data: Transitions, steps: int) -> Indices:
     """Return the rows from which so many follow unbroken; if enough, only those with a real past."""
     ahead = position_in_run(np.r_[data.run_length[1:] > 0, False][::-1])[::-1] + 1

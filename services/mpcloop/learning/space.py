@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpcloop.learning.equations import Equations, previous_or_same
+from mpcloop.learning.predictor import longest_moves
 from mpcloop.learning.transitions import Indices, Transitions
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array, Role, Schema
@@ -91,6 +92,10 @@ def longest_steps(twin: Twin, visited: Transitions, roots: bool = False) -> Arra
     declared = entries(schema, Role.DECLARED)
     guessed = declared[schema.theta_initial[declared] != 0]
     steps[guessed] = np.abs(schema.theta_initial[guessed])
+    if predictor := twin.equations.model.predictor:
+        steps[predictor.place] = longest_moves(
+            predictor, twin.data, twin.disturbances.errors
+        ).ravel()
     return np.minimum(steps, (schema.theta_upper - schema.theta_lower) / 4)
 
 

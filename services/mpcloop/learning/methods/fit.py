@@ -12,6 +12,8 @@ class OneStepFit(Method):
     def propose(self, lesson: Lesson) -> Proposal:
         fitted = fit_model(self.equations, lesson.data, lesson.fitted, steps=self.steps()).theta
         modelled = self.schema.in_dynamics | self.schema.in_estimator | self.schema.in_noise
+        if predictor := self.equations.model.predictor:
+            modelled[predictor.place] = True
         return Proposal(np.where(modelled, fitted, lesson.theta), fitted)
 
     def steps(self) -> int:
