@@ -15,6 +15,7 @@ GROUPS_SHOWN = 100  # for each problem, since plants choose the names of groups
 EVENTS = {
     "fallbacks": ("fallbacks", "Steps answered with a fallback action"),
     "retried": ("cold_retries", "Failed warm starts that were solved again from cold"),
+    "predicted": ("failed_estimates", "Steps solved from a prediction, as the estimator failed"),
     "solves": ("solves", "Problems solved through Solve and SolveBatch"),
     "invalid": ("invalid_requests", "Requests refused for bad input"),
     "refused": ("overloaded_requests", "Requests refused for overload"),

@@ -127,6 +127,8 @@ class Stepper:
         )
         if decision.solution.retried:
             self._meter.count("retried", served.schema.name)
+        if reading.measurement is not None and not reply.estimated:
+            self._meter.count("predicted", served.schema.name)
 
     def _log_resent(
         self, served: Served, group: Group, request: ControlRequest, constants: Array | None

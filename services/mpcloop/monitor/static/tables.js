@@ -27,6 +27,7 @@ const TONES = {
 const EVENTS = {
   fallbacks: "Fallback actions",
   retried: "Cold retries",
+  predicted: "Failed estimates",
   invalid: "Refused as invalid",
   refused: "Refused for overload",
   dropped: "Steps dropped",
