@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mpcloop import InputError, Problem, Solver, Status
+from mpcloop import InputError, Problem, Solver, Status, engine
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +183,19 @@ def test_the_trajectorys_gradient_matches_finite_differences(solver):
         step = 1e-4 * rng.normal(size=value.shape)
         change = (weighted(**{name: value + step}) - weighted(**{name: value - step})) / 2
         assert (getattr(product, name) * step).sum() == approx(change, rel=1e-3)
+
+
+def test_fixed_actions_hold_and_the_rest_is_relaxed():
+    problem = Problem("switches", horizon=2)
+    x, u = problem.state("x"), problem.action("u", size=2, values=[0, 1])
+    problem.step(x=x)
+    problem.cost(stage=(u[0] + u[1] - x) ** 2 + ca.sumsqr(u))
+    fixed, wanted = [[1, np.nan], [np.nan, 0]], [[1, 0.25], [0.75, 0]]
+    relaxed = engine.Solver(problem)
+    assert relaxed.solve(1.5, fixed=fixed).actions == approx(np.array(wanted), abs=1e-5)
+    assert relaxed.solve_batch([1.5] * 9, fixed=fixed).actions[8] == approx(
+        np.array(wanted), abs=1e-5
+    )
 
 
 def test_a_weight_that_turns_a_kink_concave_is_a_status():

@@ -214,4 +214,5 @@ def _side_by_side(*parts: Array) -> Array:
     if all(part.ndim == 1 for part in parts):
         return np.concatenate(parts)
     leading = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
-    return np.concatenate([np.broadcast_to(p, (*leading, p.shape[-1])) for p in parts], axis=-1)
+    whole = [np.broadcast_to(part, (*leading, part.shape[-1])) for part in parts]
+    return np.ascontiguousarray(np.concatenate(whole, axis=-1))

@@ -80,7 +80,9 @@ class Runner:
             workspace = pool.take()
             for first in firsts:
                 last, left = min(first + share, count), end - time.monotonic()
-                self.entry(workspace.address, first, last, *inputs, left, seeds, *outputs, size)
+                call = workspace.address, first, last, *inputs, left, seeds, *outputs, size
+                if not self.entry(*call):
+                    raise AssertionError("the driver refused checked inputs")
             pool.idle.append(workspace)
 
         firsts = iter(range(0, count, share))

@@ -64,8 +64,8 @@ class Solver:
         given = self._shortcut.take(*raw) if fixed is None else None
         if given is None:
             index = self._index_for(state)
-        while True:  # twice, if the driver refuses what took the shortcut
-            x, rows, values, c, pinned = given or inputs.checked(self.model, 0, *raw, fixed)
+        for quick in (given, None):  # the checks name what the driver refuses, or mend its layout
+            x, rows, values, c, pinned = quick or inputs.checked(self.model, 0, *raw, fixed)
             result, slopes, flat, count = np.empty(index.shape), None, NOTHING, len(rows)
             if gradients:
                 slopes = np.empty((index.gradient_rows, index.gradient_columns(count)))
@@ -78,7 +78,7 @@ class Solver:
             pool.idle.append(workspace)
             if accepted:
                 return Solution(index, result, slopes, action is not None)
-            given = None
+        raise AssertionError("the driver refused checked inputs")
 
     def solve_batch(
         self,

@@ -15,7 +15,7 @@ from mpcloop.engine.driver.sweeps import largest, total
 from mpcloop.engine.driver.tables import Record, lane_at
 from mpcloop.engine.kernels.contract import AMBIGUOUS, Cell
 
-MOST_WARM, MOST_COLD, MOST_CAUTIOUS = 60, 200, 500  # iterations in each attempt
+MOST_WARM, MOST_COLD, MOST_CAUTIOUS = 40, 200, 500  # iterations in each attempt
 
 # Steps and errors are relative to the variables' sizes, and gaps to the cost scale.
 ERROR = 2e-6
