@@ -15,7 +15,7 @@ from tests.benchmarks.dynamic_programming import NOISE, START, scalar
 @pytest.fixture(autouse=True)
 def little_tuning(monkeypatch):
     monkeypatch.setattr(assessing, "ROUNDS", 1)
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 60_000)
+    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 30_000)
 
 
 def test_a_quadratic_cost_has_little_to_gain_in_spite_of_its_spread():
@@ -80,11 +80,10 @@ def test_varying_forecasts_get_all_but_the_optimum():
     problem.step(s=s + a)
     problem.cost(miss=(s - target) ** 2)
     problem.terminal_cost(end=(s - target) ** 2)
-    found = assess(
-        problem, noise=NOISE, start=START, forecast={"target": np.sin(np.arange(63) / 10)}
-    )
+    problem.noise(s=0.1)
+    found = assess(problem, start=START, forecast={"target": np.sin(np.arange(63) / 10)})
     assert found.optimum is None
-    assert found.costs["nominal"].value == pytest.approx(NOISE["s"].var(), rel=0.05)
+    assert found.costs["nominal"].value == pytest.approx(0.1**2, rel=0.05)
     assert "little to gain" in summary(found)[0]
     found.notes.append("<b>")
     assert "forecasts or constants vary" in (page := to_html(found))

@@ -158,8 +158,10 @@ def test_a_base_policy_of_ones_own(pumps):
     assert solution.value <= cost + 1e-6
 
 
-def test_it_is_served_logged_and_tuned():
+def test_it_is_served_logged_and_tuned(monkeypatch):
+    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 20_000)
     problem, plant, cost = heat_pumps.build(2, 3), heat_pumps.Plant(0, 2), None
+    problem.learn_corrections()
     with Loop(problem) as loop:
         link = loop.plant()
         for _ in range(120):
@@ -167,7 +169,13 @@ def test_it_is_served_logged_and_tuned():
             cost = plant.step(reply.action)
         assert set(loop.group().steps.latest(120).records["action"].ravel()) == {0, 1}
         assert loop.learn().startswith("version 1")
-        assert loop.theta[0] > 1.1 * heat_pumps.LEAK
+        tuned = loop.theta
+    solver = Solver(problem)
+    before, after = (
+        closed_loop(lambda x, p, t=theta: solver.solve(x, forecast=p, theta=t).action, 1, 2, 3, 200)
+        for theta in (None, tuned)
+    )
+    assert after < 0.95 * before
 
 
 def test_two_spiders_on_a_line_split_up():

@@ -1,15 +1,15 @@
 """Build a twin of the plant, and measure θs, horizons and the optimum on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mpcloop.assessment.assumed import simulated
+from mpcloop.assessment.assumed import simulated, stated_noise
 from mpcloop.assessment.findings import CURRENT, FITTED, NOMINAL, TUNED, Assessment, Estimate
-from mpcloop.assessment.optimum import find_optimum, why_not
+from mpcloop.assessment.optimum import STARTS, find_optimum, why_not
 from mpcloop.assessment.trials import Trials
 from mpcloop.control import Controller
 from mpcloop.dp import NotConverged
@@ -17,7 +17,7 @@ from mpcloop.dp.laws import Law, noise_law
 from mpcloop.learning import Equations, Lesson, Transitions, Twin, fit_model
 from mpcloop.learning.methods.twin import TwinTuning
 from mpcloop.learning.screening import since_last_change, without_glitches, without_stuck_sensors
-from mpcloop.problem import Array, InputError, Model, Problem, ProblemError
+from mpcloop.problem import Array, InputError, Model, Problem, ProblemError, Schema
 from mpcloop.problem.freeze import freeze
 
 FEWEST, MOST = 30, 20_000  # transitions
@@ -42,76 +42,46 @@ def assess(
     `noise` and `start` are samples, or SciPy distributions by name. `theta` is the one in force.
     """
     own, rng = problem.build().schema, np.random.default_rng(seed)
-    if data is None and (noise is None or start is None):
-        raise InputError("noise" if noise is None else "start", "is needed where there are no logs")
-    first = None if start is None else Law(own.states, start, "start")
+    logs, (first, starts) = data is not None, _start(own, start, data, rng)
     progress("compiling")
     equations = Equations(Controller(_corrected(problem, own.horizon)))
-    initial = equations.schema.theta_initial
-    thetas = {NOMINAL: initial}
-    if theta is not None:
-        named = own.theta.named(own.theta.vector(theta, own.theta_initial))
-        thetas[CURRENT] = equations.schema.theta.vector(named, initial)
-        equations.schema.check_theta(thetas[CURRENT])
-    in_force, logs, notes = list(thetas)[-1], data is not None, []
-    starts = "the declared starting states" if first else "the logged states"
+    given = {} if theta is None else {CURRENT: _widened(theta, own, equations.schema)}
+    in_force = CURRENT if given else NOMINAL
 
     with np.errstate(all="ignore"):
         progress("building a twin of the plant")
-        if data is None:
-            assert first
-            law = noise_law(own.states, noise)
-            data, source = (
-                simulated(equations, law, first, forecast, constants, rng),
-                "the declared noise",
-            )
-        else:
+        if data is not None:
             data = _screened(equations, data)
-            source = f"{len(data):,} logged transitions"
-        if not first and (data.step == 0).sum() >= MANY_EPISODES:
-            first, starts = (
-                Law(own.states, data.state[data.step == 0], "start"),
-                "the episodes' first states",
-            )
-        twin = Twin(equations, data)
-        fitted = fit_model(equations, data).theta
+        elif first is None:
+            raise InputError("start", "is needed where there are no logs")
+        else:
+            law = noise_law(own.states, stated_noise(problem) if noise is None else noise)
+            data = simulated(equations, law, first, forecast, constants, rng)
+        twin, fitted = Twin(equations, data), fit_model(equations, data).theta
         progress("tuning θ on the twin")
-        thetas = {NOMINAL: initial, FITTED: fitted} | thetas
+        thetas = {NOMINAL: equations.schema.theta_initial, FITTED: fitted, **given}
         thetas[TUNED] = _tuned(equations, data, thetas[in_force], rng)
 
         progress("running closed loops")
         trials = Trials(twin, first, logs, rng)
         runs = {name: trials.run(values) for name, values in thetas.items()}
-        horizons = _horizons(problem, trials, thetas[in_force])
-        horizons[own.horizon] = trials.estimate(runs[in_force].costs)
+        costs = {name: trials.estimate(run.costs) for name, run in runs.items()}
+        gains = {n: trials.estimate(runs[in_force].costs - run.costs) for n, run in runs.items()}
+        horizons = _horizons(problem, trials, thetas[in_force]) | {own.horizon: costs[in_force]}
 
-        optimum = None
-        if reason := why_not(twin):
-            notes.append(f"The optimum is not computed for this problem: {reason}.")
-        else:
+        optimum, reason = None, why_not(twin)
+        if not reason:
             progress("finding the optimum")
             visited = np.vstack([run.visited for run in runs.values()])
             try:
                 optimum = find_optimum(twin, thetas, in_force, visited, first, rng)
             except (NotConverged, InputError) as error:
-                notes.append(f"The optimum was not found on a grid: {error}")
-        gains = {n: trials.estimate(runs[in_force].costs - run.costs) for n, run in runs.items()}
-        costs = {name: trials.estimate(run.costs) for name, run in runs.items()}
+                reason = str(error).rstrip(".")
 
-    if optimum and twin.disturbances.memory.any():
-        notes.append(
-            "The disturbances last from step to step, and the grid takes them as independent. "
-            "So its costs differ from the simulated ones, and a controller that tracks them "
-            "could do better."
-        )
-    if equations.model.sensors:
-        notes.append("These loops see the state itself, so the estimator's errors are left out.")
-    if not problem.declared.corrections:
-        notes.append("Tuning here used corrections. To learn them, call learn_corrections().")
     length, count = trials.scenarios.rows.shape
     return Assessment(
         schema=own,
-        source=source,
+        source=f"{len(data):,} logged transitions" if logs else "the declared noise",
         starts=starts,
         runs=(count, length),
         in_force=in_force,
@@ -121,8 +91,42 @@ def assess(
         limits={k: {n: run.limits[k] for n, run in runs.items()} for k in runs[NOMINAL].limits},
         horizons=dict(sorted(horizons.items())),
         optimum=optimum,
-        notes=notes,
+        notes=list(_notes(problem, twin, reason)),
     )
+
+
+def _start(
+    schema: Schema, start: Any, data: Transitions | None, rng: np.random.Generator
+) -> tuple[Law | None, str]:
+    """Return the law of the first state, if it is not that of all logged ones, and its name."""
+    if start is not None:
+        if schema.omits_history(start):
+            start = schema.state_of(Law(schema.sent_states, start, "start").sample(STARTS, rng), 1)
+        return Law(schema.states, start, "start"), "the declared starting states"
+    if data is not None and (data.step == 0).sum() >= MANY_EPISODES:
+        return Law(schema.states, data.state[data.step == 0], "start"), "the episodes' first states"
+    return None, "the logged states"
+
+
+def _widened(theta: Any, own: Schema, corrected: Schema) -> Array:
+    checked = own.theta.vector(theta, own.theta_initial)
+    own.check_theta(checked)
+    return corrected.theta.vector(own.theta.named(checked), corrected.theta_initial)
+
+
+def _notes(problem: Problem, twin: Twin, no_optimum: str | None) -> Iterator[str]:
+    felt = twin.disturbances.errors.std(axis=0) > 1e-4 * twin.state_scale
+    if no_optimum:
+        yield f"The optimum is not computed for this problem: {no_optimum}."
+    elif twin.disturbances.memory[:, felt].any():
+        yield (
+            "The disturbances last from step to step, and the grid takes them as independent. "
+            "So a controller that tracks them could do better than its optimum."
+        )
+    if twin.equations.model.sensors:
+        yield "These loops see the state itself, so the estimator's errors are left out."
+    if not problem.declared.corrections:
+        yield "Tuning here used corrections. To learn them, call learn_corrections()."
 
 
 def _corrected(problem: Problem, horizon: int) -> Model:

@@ -3,14 +3,28 @@
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from mpcloop.control import Memory
 from mpcloop.dp.laws import Law
 from mpcloop.learning import Equations, Transitions
 from mpcloop.learning.equations import previous_or_same
-from mpcloop.problem import Array, InputError
+from mpcloop.problem import Array, InputError, Problem
+from mpcloop.problem.arguments import constant_entries
 
 EPISODES, LENGTH = 48, 320
+
+
+def stated_noise(problem: Problem) -> dict[str, list]:
+    """Return what `problem.noise` states, as normal distributions."""
+    deviations = {
+        n: constant_entries(entries, np.nan) for n, entries in problem.declared.noise.items()
+    }
+    if not deviations or np.isnan(np.concatenate([*deviations.values()])).any():
+        raise InputError("noise", "is needed where there are no logs, and no fixed problem.noise()")
+    return {
+        n: [stats.norm(0, abs(s)) if s else 0 for s in sizes] for n, sizes in deviations.items()
+    }
 
 
 def simulated(

@@ -51,12 +51,14 @@ def verdict(found: Assessment) -> str:
 
 
 def trusted(found: Assessment) -> bool:
-    """Whether the grid is fine enough to judge by. No θ may beat its optimum."""
+    """Whether to judge by the grid: it is fine enough, and the simulations bear it out."""
     if found.optimum is None:
         return False
     best, own = found.optimum.cost, found.optimum.costs[found.in_force]
     beaten = min(cost.value + 2 * cost.error for cost in found.costs.values())
-    slack = COARSE * abs(best.value)
+    slack, simulated = COARSE * abs(best.value), found.costs[found.in_force]
+    if not abs(own - simulated.value) <= 2 * simulated.error + COARSE * abs(own):
+        return False
     return best.error <= max(slack, COARSE * (own - best.value)) and best.value - slack <= beaten
 
 
@@ -100,7 +102,8 @@ def spread(optimum: Optimum) -> str:
     if remedy.share:
         sizes = np.sqrt(np.nanmean(remedy.shift**2, axis=0))
         labels = optimum.grid.schema.states.labels
-        moves = ", ".join(f"{k} by {size:.2g}" for k, size in zip(labels, sizes, strict=True))
+        moved = np.flatnonzero(sizes >= 1e-6 * sizes.max())
+        moves = ", ".join(f"{labels[i]} by {sizes[i]:.2g}" for i in moved)
         text += (
             f" The most likely one makes it {number(remedy.constant)}, and typically moves {moves}."
         )

@@ -55,7 +55,8 @@ def command(
     model = problem.build()
     out = out or Path(f"{problem.name}-assessment.html")
     _check_target(out, [file, *logs, *filter(None, [theta])])
-    stored = _is_set("store") or _is_set("group") or not (logs or "noise" in given)
+    declared = "noise" in given or ("start" in given and problem.declared.noise)
+    stored = _is_set("store") or _is_set("group") or not (logs or declared)
     with Store(store if stored else "memory:") as opened:
         history = opened.group(model.schema, group)
         version = learned(history.head())

@@ -32,7 +32,7 @@ class Solver(engine.Solver):
     `revisions` are further rollouts over the first stages, each with the best plan as its base.
     """
 
-    def __new__(cls, problem: Problem | Model, **options: Any) -> "Solver":
+    def __new__(cls, problem: Problem | Model | None = None, **options: Any) -> "Solver":
         model = problem.build() if isinstance(problem, Problem) else problem
         discrete = isinstance(model, Model) and any(v is not None for v in model.schema.values)
         for name in () if discrete else options:

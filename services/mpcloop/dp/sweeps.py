@@ -36,7 +36,7 @@ def improve(
         least, winner = np.inf, np.uint64(0)
         for pair in range(np.uint64(first_pair[state]), np.uint64(first_pair[state + ONE])):
             q = costs[pair] + discount * _expected(starts, successors, odds, pair, values)
-            winner, least = (pair, q) if q < least else (winner, least)
+            winner, least = (np.uint64(pair), q) if q < least else (winner, least)
         best[state], held = least, np.uint64(chosen[state])
         if held != winner:
             q = costs[held] + discount * _expected(starts, successors, odds, held, values)
