@@ -14,7 +14,6 @@ from scipy import sparse, stats
 
 from mpcloop import Problem, dp
 from mpcloop.assessment import assess, summary
-from mpcloop.examples import linear
 from tests.benchmarks import scalar_truth
 
 NOISE, START = {"s": stats.truncnorm(-2.5, 2.5, scale=0.1)}, {"s": stats.uniform(0, 1)}
@@ -115,12 +114,6 @@ def assessments():
     for name in scalar_truth.PROBLEMS:
         seconds, found = _timed(lambda name=name: assess(scalar(name), noise=NOISE, start=START))
         print(f"{name:10} {summary(found)[0]} ({seconds:.1f} CPU s)")
-    seconds, found = _timed(
-        lambda: assess(
-            linear.problem, noise={"x": [stats.uniform(-0.1, 0.1), 0]}, start={"x": [0, 0.15]}
-        )
-    )
-    print(f"linear     {summary(found)[0]} ({seconds:.1f} CPU s)")
 
 
 def _timed(run):

@@ -132,6 +132,9 @@ def test_uneven_values_rate_limits_and_hard_limits():
     pinned = solver.solve([0.0], action=[-1.0])
     assert pinned.action == -1
     assert pinned.value > solver.solve([0.0]).value
+    with_slopes = solver.solve([0.2], gradients=True)
+    assert solver.vjp(with_slopes, dvalue=1.0).state == pytest.approx(with_slopes.dvalue_dstate)
+    assert solver.solve_batch(np.zeros((0, 1))).actions.shape == (0, 5, 1)
     with pytest.raises(InputError, match=r"gear = 0\.3 is not one of its values"):
         solver.solve([0.0], action=[0.3])
 

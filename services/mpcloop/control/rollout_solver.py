@@ -97,7 +97,7 @@ class _Search:
         warm, fixed = options.pop("warm", None), options.pop("fixed", None)
         self._gradients = options.pop("gradients", False)
         warm = warm.relaxed if isinstance(warm, DiscreteSolution) else warm
-        self._relaxed = self._solve(SEARCH_SHARE, warm=warm, fixed=fixed)
+        self._relaxed = self._solve(1, warm=warm, fixed=fixed)
 
         names = "forecast", "theta", "action", "previous_action", "constants", "toward", "pull"
         given = inputs.checked(solver.model, axes, state, *map(options.get, names))
@@ -181,4 +181,4 @@ def _given_moves(schema: Schema, shape: tuple, fixed: Any, action: Array) -> Arr
         for wrong in () if values is None else np.setdiff1d(decided, values):
             reason = f"{schema.actions.labels[i]} = {wrong:g} is not one of its values"
             raise InputError("action" if action.size else "fixed", reason)
-    return moves.reshape(len(moves), -1)
+    return moves.reshape(len(moves), shape[1] * shape[2])
