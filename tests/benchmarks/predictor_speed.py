@@ -3,7 +3,7 @@
 python -m tests.benchmarks.predictor_speed      (with cvxpylayers importable)
 
 2 inputs, 2 outputs, 10 past steps, a horizon of 20, bounded inputs and a soft limit on the outputs.
-All solve on one thread. mpcloop returns the gradients of both entries of the action and of the value,
+All solve on one thread. mpcloop returns the gradients of the value and of the action's two entries,
 by Φ and by the window. cvxpylayers needs a backward pass for each. It gets the free response from
 torch, so that its problem has the fewest parameters.
 """

@@ -44,7 +44,10 @@ def main(folder):
     paths = folder / "tclab_step_test.csv", folder / "tclab_sine_test_5min_period.csv"
     dialect = Dialect(columns={"ambient": "T1"})
     at_rest = {"initial": {"heater": ambient, "sensor": ambient}}
+    none = {"heater": 0, "sensor": 0}
     starts = {
+        "exactly the first reading, and nothing disturbs the board": at_rest
+        | {"uncertainty": none, "process_noise": none},
         "at the first reading, as surely as that reading": at_rest
         | {"uncertainty": {"heater": NOISE, "sensor": NOISE}},
         "at the first reading, with the default uncertainty": at_rest,

@@ -156,7 +156,7 @@ class PredictorRunner:
 
 
 def _gains(predictor: Predictor, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each stage, where its gains lie in θ, and which of them act within the horizon."""
+    """Return where each stage's gains lie in θ, and which of them act within the horizon."""
     (size, columns), width = predictor.shape, len(predictor.window)
     ny, nv = size // horizon, (columns - width - 1) // horizon
     stage, row, entry = np.indices((horizon + 1, size, nv)).reshape(3, horizon + 1, -1)

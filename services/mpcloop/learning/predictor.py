@@ -64,7 +64,7 @@ def longest_moves(predictor: Predictor, data: Transitions, errors: Array) -> Arr
 
 
 def starts(predictor: Predictor, data: Transitions, steps: int) -> Indices:
-    """Return the rows from which so many follow unbroken; if enough, only those with a real past."""
+    """Return the rows from which so many follow unbroken; if enough, those with a real past."""
     ahead = position_in_run(np.r_[data.run_length[1:] > 0, False][::-1])[::-1] + 1
     rows = np.flatnonzero(ahead >= steps)
     settled = rows[data.step[rows] >= predictor.past]
