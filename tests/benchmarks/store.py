@@ -44,7 +44,8 @@ def measure(name, store, size, total):
             group.append(block)
             block.records["step"] += size
 
-    written, read = total / seconds(write), total / seconds(lambda: read_all(group))
+    written = total / seconds(write)
+    read = total / min(seconds(lambda: read_all(group)) for _ in range(3))
     shown = 1000 * min(seconds(lambda: refresh(group)) for _ in range(3))
     print(f"{name:8}{size:7,}{total:12,}{written:12,.0f}{read:12,.0f}{shown:12.0f}")
 

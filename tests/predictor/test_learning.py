@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from mpcloop import Loop, Problem
+from mpcloop import Loop, Problem, Solver
 from mpcloop.examples.simulation import SimulatedPlant
 from mpcloop.learning.predictor import fit_predictor, regress
+from mpcloop_client import connect
 from tests.predictor.plants import excited, impulse_response, mean_cost, shadow
+from tests.replicas import PATIENT, replica
 
 N = 6
 
@@ -77,12 +79,17 @@ class Dryer(SimulatedPlant):
         return cost
 
 
-def test_tuning_beats_fitting_on_a_noisy_plant_that_sends_only_its_output():
+@pytest.fixture(scope="module")
+def problem():
     problem = Problem("dryer", horizon=4)
     dryness, heat = problem.state("dryness"), problem.action("heat", bounds=(0, 1))
     problem.predict(past=2)
     problem.cost(power=heat**2)
     problem.prefer("dry", dryness >= 0, penalty=3)
+    return problem
+
+
+def test_tuning_beats_fitting_on_a_noisy_plant_that_sends_only_its_output(problem):
     costs = {}
     for method in ("fit", "twin"):
         with Loop(problem, method) as loop:
@@ -91,3 +98,23 @@ def test_tuning_beats_fitting_on_a_noisy_plant_that_sends_only_its_output():
             costs[method] = mean_cost(loop, Dryer(2), 600)
     assert costs["fit"] < 0.5
     assert costs["twin"] < 0.8 * costs["fit"]
+
+
+def test_the_service_keeps_the_window_for_a_plant(problem, tmp_path):
+    url, solver = str(tmp_path / "store.db"), Solver(problem)
+    with Loop(problem, "fit", store=url) as loop:
+        shadow(loop, Dryer(0), np.random.default_rng(1).uniform(0.1, 0.7, (100, 1)))
+        loop.learn()
+        theta, history = loop.theta, loop.schema.history
+    plant, earlier, actions = Dryer(3), None, []
+    with replica(url, [problem]) as server, connect(server.address) as client:
+        link = client.plant("dryer", id="far", deadline=PATIENT)
+        for _ in range(10):
+            state = history.complete(plant.state, earlier)
+            actions.append(link.step({"dryness": plant.state[0]}).action)
+            np.testing.assert_allclose(
+                actions[-1], solver.solve(state, theta=theta).action, atol=1e-4
+            )
+            plant.step(actions[-1])
+            earlier = history.following(state, actions[-1])
+    assert np.std(actions) > 0.02

@@ -55,6 +55,7 @@ def _unstable_steps(problem: Problem, state: Array, *others: Array) -> list[str]
 
 
 def _unused_learnables(model: Model) -> list[str]:
+    model = model.predictor.chain if model.predictor else model
     layout, program = model.schema.theta, model.program
     used = set(model.schema.in_estimator.nonzero()[0].tolist())
     for function in (program.stage.function, program.terminal.function):
