@@ -73,3 +73,23 @@ def test_a_bad_file_changes_nothing(theta, group, tmp_path, contents, message):
     (tmp_path / "theta.json").write_text(contents)
     assert message in theta("import", str(tmp_path / "theta.json"), code=1)
     assert group.head().latest == 1
+
+
+def test_learning_is_paused_and_resumed(theta, group):
+    theta("pause")
+    assert group.head().paused and "paused" in theta("list")
+    theta("resume")
+    assert not group.head().paused and "paused" not in theta("list")
+
+
+@pytest.mark.parametrize("name", ["list", "show", "export", "rollback"])
+def test_an_empty_group_is_not_passed_off_as_the_one_in_use(theta, name):
+    output = theta(name, "--group", "defualt", code=1)
+    assert "nothing yet for linear/defualt" in output and "there are: default" in output
+
+
+def test_an_empty_group_can_be_seeded(theta, tmp_path):
+    path = str(tmp_path / "theta.json")
+    theta("export", "0", "-o", path, "--group", "new")
+    assert "nothing yet" in theta("import", path, "--group", "new")
+    assert "imported" in theta("list", "--group", "new")

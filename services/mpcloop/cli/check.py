@@ -46,8 +46,9 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
     model = problem.build()
     schema, started = model.schema, time.perf_counter()
     _print_sizes(schema)
+    _line("compile", "", end=False)  # the first one takes a while, so show what is being waited for
     solver = Solver(model)
-    _line("compile", f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
+    click.echo(f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
 
     fields = schema.sent_states if state is None or schema.omits_history(state) else schema.states
     x = schema.state_of(fields.vector(state, np.ones(fields.size)))
@@ -59,6 +60,8 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
     def solve(**options: Any) -> Solution:
         return solver.solve(x, forecast=rows, constants=c, **options)
 
+    if assumed := _assumed(schema, state=state, forecast=forecast, constants=constants):
+        _line("assumed", f"all ones for {assumed}")
     solution = solve()
     _line("solve", f"{solution.status} in {solution.iterations} iterations, {_timed(solve)}")
     if solution.ok:
@@ -74,6 +77,11 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
         _line("warning", note)
     if not solution.ok and state is not None:
         raise SystemExit(1)
+
+
+def _assumed(schema: Schema, **given: Any) -> str:
+    sizes = {"state": schema.states, "forecast": schema.forecasts, "constants": schema.constants}
+    return ", ".join(f"--{name}" for name in given if given[name] is None and sizes[name].size)
 
 
 def _check_estimator(model: Model, x: Array, u: Array, p: Array, c: Array) -> list[str]:
@@ -118,5 +126,5 @@ def _timed(call: Callable[[], object]) -> str:
     return f"{statistics.median(times) * 1e6:,.0f} µs"
 
 
-def _line(label: str, text: str) -> None:
-    click.echo(f"{label:<11}{text}")
+def _line(label: str, text: str, end: bool = True) -> None:
+    click.echo(f"{label:<11}{text}", nl=end)

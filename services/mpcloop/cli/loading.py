@@ -12,6 +12,21 @@ from typing import Any
 from mpcloop import examples
 from mpcloop.problem import Problem, ProblemError
 
+# How common slips are reported to us, and what to write instead.
+ADVICE = {
+    "Cannot compute the truth value": (
+        "a symbol has no value yet, so it cannot go into if, and, or, max, min or a <= x <= b. "
+        "Use casadi.if_else, fmax or fmin, and give a range as two relations: x >= a, x <= b"
+    ),
+    "CasADi matrices are not iterable": (
+        "a vector of symbols cannot be unpacked or looped over. "
+        "Use x[i], casadi.vertsplit(x), casadi.sum1(x) or casadi.sumsqr(x)"
+    ),
+    "state() got an unexpected keyword argument 'bounds'": (
+        "a state has no bounds; limit it with problem.prefer() or problem.require()"
+    ),
+}
+
 
 def load_names(source: str) -> dict[str, Any]:
     """Run FILE or example:NAME, and return all that it defines."""
@@ -75,4 +90,7 @@ def _line(error: Exception, path: Path) -> str:
 
 
 def _reason(error: Exception) -> str:
+    for words, advice in ADVICE.items():
+        if words in str(error):
+            return advice
     return str(error) if isinstance(error, ProblemError) else f"{type(error).__name__}: {error}"

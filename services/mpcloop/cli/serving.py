@@ -53,6 +53,8 @@ def serve(flags: dict[str, Any], learner: click.Command | None = None) -> None:
             store.epoch()
         if flags["store"] == "memory:" and (learner or flags["workers"] > 1):
             raise InputError("--store", "several processes cannot share memory:")
+        if not worker:
+            log.info("loading %s; a new problem is compiled first", ", ".join(flags["files"]))
         if worker or flags["workers"] == 1:
             running.enter_context(_replica(problems, store, settings, flags["drain"]))
             stop = Stop(worker)

@@ -26,15 +26,25 @@ def command() -> None:
     """
 
 
-def subcommand(name: str) -> Callable[[Callable], Any]:
-    """Register a function of (the stored group, its problem, its own arguments)."""
+def subcommand(name: str, creates: bool = False) -> Callable[[Callable], Any]:
+    """Register a function of (the stored group, its problem, its own arguments).
+
+    An empty group usually means the wrong store, so only a command that `creates` takes one.
+    """
 
     def register(function: Callable) -> Any:
         @functools.wraps(function)
         def run(file: str, store: str, group: str, **arguments: Any) -> None:
             problem = load_problem(file)
             with Store(store) as opened:
-                function(opened.group(problem.build().schema, group), problem, **arguments)
+                schema = problem.build().schema
+                found, known = opened.group(schema, group), opened.groups(schema)
+                if group not in known and arguments.get("version") != 0:
+                    empty = _emptiness(problem.name, group, known)
+                    if not creates:
+                        raise click.ClickException(empty)
+                    click.echo(f"Note: {empty}", err=True)
+                function(found, problem, **arguments)
 
         shared = options.together(click.argument("file"), options.store, options.group)
         return command.command(name)(shared(run))
@@ -49,6 +59,8 @@ def list_versions(group: Group, _: Problem, limit: int) -> None:
     head = group.head()
     for found in group.history(limit):
         click.echo(f"{found.number:4}  {_when(found.time)}  {_role(head, found):9}  {found.reason}")
+    if head.paused:
+        click.echo("learning is paused")
 
 
 @subcommand("decisions")
@@ -110,6 +122,20 @@ def rollback(group: Group, _: Problem, version: int | None) -> None:
     _announce(group.rollback(version))
 
 
+@subcommand("pause", creates=True)
+def pause(group: Group, _: Problem) -> None:
+    """Stop learning and exploring, and keep θ as it is."""
+    group.pause()
+    click.echo("learning is paused")
+
+
+@subcommand("resume")
+def resume(group: Group, _: Problem) -> None:
+    """Go on learning."""
+    group.resume()
+    click.echo("learning goes on")
+
+
 @subcommand("export")
 @version
 @click.option("-o", "--output", type=click.File("w", "utf-8", atomic=True), default="-")
@@ -118,7 +144,7 @@ def export(group: Group, _: Problem, version: int | None, output: IO[str]) -> No
     output.write(theta_file.dumps(group.schema, _find(group, version)))
 
 
-@subcommand("import")
+@subcommand("import", creates=True)
 @click.argument("json_file", metavar="JSON", type=click.File("rb"))
 def import_file(group: Group, problem: Problem, json_file: IO[bytes]) -> None:
     """Put a file's θ in force, if it is inside its bounds and can be solved with."""
@@ -130,6 +156,14 @@ def import_file(group: Group, problem: Problem, json_file: IO[bytes]) -> None:
     group.schema.check_theta(theta)
     check_solvable(Controller(problem), group, theta)
     _announce(group.publish(head, theta, fitted, f"imported from {json_file.name}"))
+
+
+def _emptiness(problem: str, group: str, known: list[str]) -> str:
+    others = f" Its groups there are: {', '.join(known)}." if known else ""
+    return (
+        f"this store holds nothing yet for {problem}/{group}. "
+        f"Are --store and --group those that the service uses?{others}"
+    )
 
 
 def _newest(head: Head) -> Version:

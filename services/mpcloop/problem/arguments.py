@@ -72,6 +72,12 @@ def spread(value: Any, shape: Shape, part: str, infinite: bool = False) -> Array
 
 def pair(bounds: Any, part: str) -> tuple[Any, Any]:
     """Return (lower, upper), with None made infinite."""
+    if isinstance(bounds, list) and all(isinstance(b, tuple) and len(b) == 2 for b in bounds):
+        # SciPy's form. With two entries it would pass for (lower, upper), and mean something else.
+        raise ProblemError(
+            f"the bounds of {part} look like one pair for each entry; "
+            "write ([lower, lower, ...], [upper, upper, ...])"
+        )
     try:
         lower, upper = (None, None) if bounds is None else bounds
     except (TypeError, ValueError):
