@@ -8,8 +8,16 @@ parameters, differentiated along that solution. So its cost hardly depends on th
 import casadi as ca
 
 from mpcloop.engine.kernels.contract import Cell
-from mpcloop.engine.kernels.newton import Newton, irregular
-from mpcloop.engine.kernels.rows import Assignments, head, join, largest, only_if, total
+from mpcloop.engine.kernels.expressions import (
+    head,
+    irregular,
+    join,
+    largest,
+    only_if,
+    total,
+)
+from mpcloop.engine.kernels.newton import Newton
+from mpcloop.engine.kernels.rows import Assignments
 
 
 class Adjoint:

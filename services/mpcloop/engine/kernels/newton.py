@@ -11,35 +11,23 @@ so the solution stays exact.
 import casadi as ca
 
 from mpcloop.engine.kernels.contract import Cell
+from mpcloop.engine.kernels.expressions import (
+    head,
+    irregular,
+    join,
+    largest,
+    logarithms,
+    only_if,
+    symmetric,
+    tail,
+    total,
+)
 from mpcloop.engine.kernels.node import Node, after
-from mpcloop.engine.kernels.rows import Assignments, Rows, Step, head, join, largest, only_if, total
+from mpcloop.engine.kernels.rows import Assignments, Rows, Step
 from mpcloop.problem import RowKind
 from mpcloop.problem.symbols import holds
 
 PIN = 1e100  # a curvature that no step can overcome
-FACTORS_PER_LOGARITHM = 8  # few enough that their product cannot underflow
-GOLDEN_RATIO = 1.618033988749895
-
-
-def symmetric(matrix: ca.SX) -> ca.SX:
-    return ca.tril2symm(ca.tril(matrix))
-
-
-def logarithms(values: ca.SX, wanted: ca.SX) -> ca.SX:
-    result, items = ca.SX(0), values.nonzeros()
-    for first in range(0, len(items), FACTORS_PER_LOGARITHM):
-        product = ca.SX(1)
-        for item in items[first : first + FACTORS_PER_LOGARITHM]:
-            product *= item
-        result += ca.log(ca.if_else(wanted, product, 1))
-    return result
-
-
-def irregular(count: int, phase: ca.SX) -> ca.SX:
-    """Numbers of about 1 in size with no pattern that a problem's symmetry could share."""
-    turns = ca.DM(range(1, count + 1)) * GOLDEN_RATIO + phase if count else ca.SX(0, 1)
-    share = turns - ca.floor(turns) - 0.5
-    return share + ca.copysign(0.5, share)
 
 
 class Newton:
@@ -75,7 +63,7 @@ class Newton:
         z = node.z + primal * node.dz.column
         moved = {
             node.x: head(z, node.nx),
-            node.u: join(*z.nonzeros()[node.nx :]),
+            node.u: tail(z, node.nx),
             node.y: node.y.column + primal * node.dy.column,
             node.lam: node.lam.column + primal * node.dlam.column,
         }
@@ -164,7 +152,7 @@ class Newton:
             return field + only_if(taken, step)
 
         z = moved(node.z, node.dz.column)
-        u, lam = join(*z.nonzeros()[node.nx :]), moved(node.lam.column, node.dlam.column)
+        u, lam = tail(z, node.nx), moved(node.lam.column, node.dlam.column)
         u = ca.if_else(ca.fabs(u) < ca.inf, u, node.given["guess"]) if node.nu else u
         final = {
             node.x: head(z, node.nx),

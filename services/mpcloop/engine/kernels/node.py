@@ -9,8 +9,14 @@ horizon. The node's Lagrangian is
 import casadi as ca
 
 from mpcloop.engine.kernels.contract import FIRST_MAXIMUM, OF_VALUE, Cell
+from mpcloop.engine.kernels.expressions import (
+    head,
+    join,
+    only_if,
+    tail,
+)
 from mpcloop.engine.kernels.memory import Area, Field
-from mpcloop.engine.kernels.rows import Assignments, Rows, head, join, only_if, ordered
+from mpcloop.engine.kernels.rows import Assignments, Rows, ordered
 from mpcloop.engine.kernels.shared import Shared
 from mpcloop.problem import RowKind, Stage
 from mpcloop.problem.symbols import holds
@@ -99,7 +105,7 @@ class Node:
         return rows.sizes(h, jacobian, self.sizes(self.z if rows is self.own else self.y.column))
 
     def with_auxiliaries(self) -> ca.DM:
-        auxiliaries = join(*self.u.column.nonzeros()[self.actions :])
+        auxiliaries = tail(self.u.column, self.actions)
         rows = self.own.expression.nonzeros()
         return ca.DM([holds(h, auxiliaries) for h in rows]) if rows else ca.DM(0, 1)
 

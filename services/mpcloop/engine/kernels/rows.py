@@ -8,12 +8,12 @@ e ≥ 0 (multiplier ν), and μ + ν stays equal to its price. With s, e and ν 
 where δ is the small `GIVE`. An equality is the same with δ alone.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import casadi as ca
 
 from mpcloop.engine.kernels.contract import AMBIGUOUS, DOUBT, GIVE, Cell
+from mpcloop.engine.kernels.expressions import head, join, tail
 from mpcloop.engine.kernels.memory import Area, Field
 from mpcloop.engine.kernels.shared import Shared
 from mpcloop.problem import RowKind
@@ -32,38 +32,6 @@ def ordered(h: ca.SX, kinds: tuple[RowKind, ...]) -> tuple[ca.SX, list[RowKind]]
         rows += [(row, RowKind.ELASTIC), (-row, RowKind.ELASTIC)] if both else [(row, kind)]
     rows.sort(key=lambda pair: _ORDER.index(pair[1]))
     return join(*(row for row, _ in rows)), [kind for _, kind in rows]
-
-
-def join(*parts: ca.SX) -> ca.SX:
-    return ca.vertcat(ca.SX(0, 1), *parts)
-
-
-def only_if(condition: ca.SX, value: ca.SX) -> ca.SX:
-    """Unlike a product, this hides a NaN."""
-    return ca.if_else(condition, value, 0) if ca.SX(value).numel() else value
-
-
-def total(values: ca.SX) -> ca.SX:
-    return _pairwise(ca.plus, values)
-
-
-def largest(values: ca.SX) -> ca.SX:
-    return _pairwise(ca.fmax, values)
-
-
-def _pairwise(operation: Callable, values: ca.SX) -> ca.SX:
-    """Reduce as a tree, which the processor can overlap."""
-    items = [item for item in ca.SX(values).nonzeros() if not item.is_zero()] or [ca.SX(0)]
-    while len(items) > 1:
-        paired = [operation(a, b) for a, b in zip(items[::2], items[1::2], strict=False)]
-        items = paired + items[2 * len(paired) :]
-    return items[0]
-
-
-def head(vector: ca.SX, count: int) -> ca.SX:
-    return (
-        join(*vector.nonzeros()[:count]) if vector.is_dense() else head(ca.densify(vector), count)
-    )
 
 
 @dataclass(frozen=True)
@@ -139,12 +107,12 @@ class Rows:
         s, mu = pair(head(-h, unequal), head(old, unequal), head(least, unequal))
         e, nu = pair(head(h, soft), price - head(old, soft), head(near, soft))
         share = price / (head(mu, soft) + nu)
-        mu = join(head(mu, soft) * share, *ca.densify(mu).nonzeros()[soft:])
+        mu = join(head(mu, soft) * share, tail(mu, soft))
         nu = nu * share
         return {
             self.s: ca.fmax(s, head(self.padded(barrier / head(mu, soft)), unequal)),
             self.e: ca.fmax(e, barrier / nu),
-            self.mu: join(mu, *ca.densify(old).nonzeros()[unequal:]),
+            self.mu: join(mu, tail(old, unequal)),
             self.nu: nu,
             **{step: ca.SX.zeros(step.column.shape) for step in (self.ds, self.de, self.dmu)},
         }

@@ -3,8 +3,14 @@
 import casadi as ca
 
 from mpcloop.engine.kernels.contract import Cell
+from mpcloop.engine.kernels.expressions import (
+    head,
+    join,
+    largest,
+    total,
+)
 from mpcloop.engine.kernels.node import Node
-from mpcloop.engine.kernels.rows import Assignments, head, join, largest, total
+from mpcloop.engine.kernels.rows import Assignments
 from mpcloop.problem import RowKind
 
 WIDEST_SPAN = 1e3  # times the natural one; wider bounds say "no limit" rather than give a scale
