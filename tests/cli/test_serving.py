@@ -114,6 +114,14 @@ def test_a_mistake_is_one_line(arguments, message, monkeypatch):
     assert len(result.output.splitlines()) == 1
 
 
+def test_a_method_whose_extra_is_missing_is_refused_at_once(tmp_path, monkeypatch):
+    (tmp_path / "bayes_opt.py").write_text("raise ModuleNotFoundError(name='bayes_opt')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    result = CliRunner().invoke(main, ["up", "missing.py", "--method", "bayesian"])
+    assert result.exit_code == 1 and "pip install 'mpcloop[bayesian]'" in result.output
+
+
 def test_up_learns_restarts_its_learner_and_stops_on_ctrl_c(spawn, tmp_path):
     url = str(tmp_path / "store.db")
     settings = {"MPCLOOP_FILES": "example:linear", "MPCLOOP_STORE": url}

@@ -44,18 +44,19 @@ def command(file: str, state: Any, forecast: Any, constants: Any) -> None:
     """
     problem = load_problem(file)
     model = problem.build()
-    schema, started = model.schema, time.perf_counter()
+    schema = model.schema
     _print_sizes(schema)
-    _line("compile", "", end=False)  # the first one takes a while, so show what is being waited for
-    solver = Solver(model)
-    click.echo(f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
-
     fields = schema.sent_states if state is None or schema.omits_history(state) else schema.states
     x = schema.state_of(fields.vector(state, np.ones(fields.size)))
     rows = schema.forecast_rows(
         np.ones((1, schema.forecasts.size)) if forecast is None else forecast
     )
     c = schema.constants.vector(constants, np.ones(schema.constants.size))
+
+    started = time.perf_counter()
+    _line("compile", "", end=False)  # the first one takes a while, so show what is being waited for
+    solver = Solver(model)
+    click.echo(f"{time.perf_counter() - started:.2f} s (or loading, once it is cached)")
 
     def solve(**options: Any) -> Solution:
         return solver.solve(x, forecast=rows, constants=c, **options)
