@@ -54,3 +54,28 @@ def test_faults():
     for bad in (problem.forecast("price"), ca.SX.sym("other"), problem.past(x)):
         with pytest.raises(ProblemError, match="past"):
             problem.past(bad)
+
+
+def delayed_valve():
+    problem = Problem("pipe", horizon=4)
+    level, valve = problem.state("level"), problem.action("valve", bounds=(0, 1), guess=0.25)
+    problem.step(level=0.4 * level + 0.1 * problem.past(level) + problem.past(valve))
+    problem.cost(track=(level - 1) ** 2)
+    return problem, level
+
+
+@pytest.mark.parametrize("state", [{"level": 1}, [1], 1])
+@pytest.mark.parametrize("offset_free", [False, True])
+def test_a_steady_state_has_always_been_there(state, offset_free):
+    problem, level = delayed_valve()
+    problem.measure(gauge=level, noise=0.1)
+    problem.estimator(offset_free=offset_free)
+    problem.steady_state(state, 0.5)
+    assert problem.build().steady_state[0].tolist() == [1, 1, 0.5] + [0] * offset_free
+
+
+def test_the_estimator_starts_sure_of_past_actions_alone():
+    problem, level = delayed_valve()
+    problem.measure(gauge=level, noise=0.1)
+    mean, spread = (part.full().ravel() for part in problem.build().sensors.prior([], [], []))
+    assert mean[2] == 0.25 and spread[2] == 0 and (spread[:2] > 1).all()

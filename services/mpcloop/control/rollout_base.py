@@ -11,7 +11,7 @@ from mpcloop.control.rollout_rounding import round_plans
 from mpcloop.engine import vectorize
 from mpcloop.engine.codegen.calling import aligned_zeros
 from mpcloop.engine.inputs import Inputs
-from mpcloop.problem import Array, Model, ProblemError, RowKind, Stage
+from mpcloop.problem import Array, Model, RowKind, Stage
 from mpcloop.problem.arguments import expression
 from mpcloop.problem.symbols import column, holds
 
@@ -26,8 +26,6 @@ class BasePolicy:
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
         program, values, horizon = model.program, model.schema.values, model.schema.horizon
-        if len(program.tree.parents) > horizon:
-            raise ProblemError("discrete actions cannot be combined with a disturbance tree")
         self._discount, self.follows_policy = program.discount, policy is not None
         self._stage = vectorize(_stage_function(model, policy))
         self._marks = np.c_[program.tree.marks, np.arange(horizon) == horizon - 1]

@@ -31,7 +31,7 @@ def freeze(d: Declarations) -> Model:
     d, corrections = with_corrections(d)
     disturbed = next_state(d) + offsets + corrections.bias * ca.DM(~is_past(d))
     dynamics, terms = at_rest(d, disturbed), _stage_cost_terms(d)
-    sensors = freeze_sensors(d, corrections)
+    sensors = freeze_sensors(d, corrections, _guess(d))
     schema = _schema(d, dynamics, terms, sensors)
     x, u, p, theta, c = d.x, d.u, d.p, d.theta, d.c
     previous = ca.SX.sym("previous", u.numel())
@@ -69,11 +69,10 @@ def _steady_state(d: Declarations, schema: Schema) -> tuple[Array, Array, Array]
         return None
     state, action, forecast = d.steady_state
     try:
-        return (
-            schema.states.vector(state),
-            schema.actions.vector(action),
-            schema.forecasts.vector(forecast),
-        )
+        u = schema.actions.vector(action)
+        if schema.history and schema.omits_history(state):
+            state = replace(schema.history, guess=u).complete(schema.sent_states.vector(state))
+        return schema.states.vector(state), u, schema.forecasts.vector(forecast)
     except InputError as error:
         raise ProblemError(f"the steady state's {error}") from None
 
@@ -112,26 +111,32 @@ def _holds(d: Declarations, expression: ca.SX) -> NDArray[np.bool_]:
     return np.array([entry.element_hash() in found for entry in d.theta.nonzeros()], bool)
 
 
+def _fixed_bounds(d: Declarations) -> tuple[Array, Array]:
+    lower, upper = d.action_bounds
+    return constant_entries(lower, -np.inf), constant_entries(upper, np.inf)
+
+
+def _guess(d: Declarations) -> Array:
+    """Zero is the natural guess, unless the bounds shut it out or another was given."""
+    lower, upper = _fixed_bounds(d)
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    middle = (np.where(bounded, lower, 0) + np.where(bounded, upper, 0)) / 2
+    guess = np.clip(np.where((lower > 0) | (upper < 0), middle, 0), lower, upper)
+    for action, place in zip(
+        d.actions.values(), fields("", d.actions).slices.values(), strict=True
+    ):
+        if (given := action.safe if action.guess is None else action.guess) is not None:
+            guess[place] = given
+    return guess
+
+
 def _schema(
     d: Declarations, dynamics: ca.SX, terms: dict[str, ca.SX], sensors: Sensors | None
 ) -> Schema:
     actions, parameters = d.actions.values(), d.parameters.values()
-    lower, upper = (
-        constant_entries(bound, side * np.inf)
-        for bound, side in zip(d.action_bounds, (-1, 1), strict=True)
-    )
-
-    def first_given(*choices: Array | None) -> Array:
-        return next(choice for choice in choices if choice is not None)
-
-    # Zero is the natural guess, unless the bounds shut it out.
-    bounded = np.isfinite(lower) & np.isfinite(upper)
-    middle = (np.where(bounded, lower, 0) + np.where(bounded, upper, 0)) / 2
-    neutral = np.clip(np.where((lower > 0) | (upper < 0), middle, 0), lower, upper)
+    (lower, upper), guess = _fixed_bounds(d), _guess(d)
     layout = fields("action", d.actions)
-    guesses = [
-        first_given(a.guess, a.safe, neutral[layout.slices[n]]) for n, a in d.actions.items()
-    ]
+    safe = [guess[layout.slices[n]] if a.safe is None else a.safe for n, a in d.actions.items()]
     given = [d.p, d.theta, d.c]
     sensed = []
     if sensors:
@@ -152,8 +157,8 @@ def _schema(
         action_upper=upper,
         max_change=_joined([a.max_change for a in actions]),
         explore=_joined([a.explore for a in actions]),
-        guess=_joined(guesses),
-        safe=_joined([first_given(a.safe, g) for a, g in zip(actions, guesses, strict=True)]),
+        guess=guess,
+        safe=_joined(safe),
         values=tuple(a.values for a in actions for _ in a.explore),
         learnables={name: parameter.learnable for name, parameter in d.parameters.items()},
         theta_initial=_joined([parameter.initial for parameter in parameters]),
@@ -161,7 +166,7 @@ def _schema(
         theta_upper=_joined([parameter.upper for parameter in parameters]),
         in_dynamics=_holds(d, dynamics),
         in_estimator=_holds(d, column(sensed)),
-        history=freeze_history(d, _joined(guesses)),
+        history=freeze_history(d, guess),
         cost_terms=tuple(terms),
         limits=_limits(d),
         uses_previous_action=bool(remembered_actions(d))

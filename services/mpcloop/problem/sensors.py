@@ -26,7 +26,7 @@ from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
 from mpcloop.problem.model import Sensors
-from mpcloop.problem.past import is_past
+from mpcloop.problem.past import freeze_history, is_past
 from mpcloop.problem.symbols import column, holds
 from mpcloop.problem.validation import check_part
 
@@ -82,11 +82,13 @@ def with_offsets(d: Declarations) -> tuple[Declarations, ca.SX | float]:
             raise ProblemError(f"offset_free adds the state {name!r}, which is declared already")
         pushes[i] = steps[name] = ca.SX.sym(name)
         states[name] = State(steps[name], (), False)
-    rest, added = d.steady_state, len(states) - len(d.states)
-    if rest:
-        rest = np.pad(fields("state", d.states).vector(rest[0]), (0, added)), *rest[1:]
+    rest, added = d.steady_state, {name: 0.0 for name in states if name not in d.states}
+    if rest and isinstance(rest[0], Mapping):
+        rest = {**rest[0], **added}, *rest[1:]
+    elif rest:
+        rest = np.append(check.array(rest[0], "the steady state"), [*added.values()]), *rest[1:]
     extended = replace(d, states=states, steps=steps, steady_state=rest)
-    return extended, column([pushes, ca.SX.zeros(added)])
+    return extended, column([pushes, ca.SX.zeros(len(added))])
 
 
 def _pushed_states(d: Declarations) -> list[int]:
@@ -106,7 +108,7 @@ def _pushed_states(d: Declarations) -> list[int]:
     return sorted(order[: (np.abs(triangle.diagonal()) > 1e-9).sum()].tolist())
 
 
-def freeze_sensors(d: Declarations, corrections: Corrections) -> Sensors | None:
+def freeze_sensors(d: Declarations, corrections: Corrections, guess: Array) -> Sensors | None:
     if not d.measurements:
         return None
     stated, nx = d.estimation or Estimation(), d.x.numel()
@@ -120,8 +122,12 @@ def freeze_sensors(d: Declarations, corrections: Corrections) -> Sensors | None:
         return values
 
     drift = deviations(d.noise | stated.process_noise, "process_noise", ca.SX(usual * ~is_past(d)))
-    initial = _by_state(d, stated.initial, "initial", ca.SX.zeros(nx))
-    spread = ca.SX.ones(nx) * UNKNOWN * usual
+    mean, spread = ca.SX.zeros(nx), ca.SX.ones(nx) * UNKNOWN * usual
+    if history := freeze_history(d, guess):  # past actions are the guess, as without sensors
+        for i, origin in zip(history.places.tolist(), history.origins, strict=True):
+            if origin >= nx:
+                mean[i], spread[i] = guess[origin - nx], 0
+    initial = _by_state(d, stated.initial, "initial", mean)
     for name in stated.initial:
         place = fields("", d.states).slices[name]
         spread[place] = np.maximum(np.abs(_typical(d, initial[place])), 1)

@@ -17,6 +17,8 @@ def validate(d: Declarations) -> None:
     for name in d.states:
         if name not in d.steps and name not in d.rates:
             raise ProblemError(f"state {name!r} has no dynamics; give it in step() or ode()")
+    if d.disturbances and any(action.values is not None for action in d.actions.values()):
+        raise ProblemError("discrete actions cannot be combined with a disturbance tree")
 
     given = column([d.p, d.c, d.theta])
     at_end = column([given, d.x])
