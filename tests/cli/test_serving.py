@@ -119,7 +119,7 @@ def test_a_method_whose_extra_is_missing_is_refused_at_once(tmp_path, monkeypatc
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     result = CliRunner().invoke(main, ["up", "missing.py", "--method", "bayesian"])
-    assert result.exit_code == 1 and "pip install 'mpcloop[bayesian]'" in result.output
+    assert result.exit_code == 1 and "pip install '.[bayesian]'" in result.output
 
 
 def test_up_learns_restarts_its_learner_and_stops_on_ctrl_c(spawn, tmp_path):

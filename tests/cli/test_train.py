@@ -155,4 +155,4 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     monkeypatch.delitem(sys.modules, "mpcloop.cli.environment")
     result = train("example:pendulum", "--env", "Pendulum-v1")
-    assert result.exit_code == 1 and "pip install 'mpcloop[gym]'" in result.output
+    assert result.exit_code == 1 and "pip install '.[gym]'" in result.output

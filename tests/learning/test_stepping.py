@@ -186,5 +186,5 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     for module in ("critic", "policy_gradient"):
         monkeypatch.delitem(sys.modules, f"mpcloop.learning.methods.{module}", raising=False)
-    with pytest.raises(InputError, match=r"needs torch: pip install 'mpcloop\[torch\]'"):
+    with pytest.raises(InputError, match=r"needs torch: pip install '\.\[torch\]'"):
         Loop(tank(), "policy-gradient")

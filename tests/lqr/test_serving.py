@@ -109,4 +109,4 @@ from mpcloop.learning.methods import find_method
 find_method("adaptive-lqr")
 """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert error.strip().endswith("adaptive-lqr needs cvxpy: pip install 'mpcloop[lqr]'")
+    assert error.strip().endswith("adaptive-lqr needs cvxpy: pip install '.[lqr]'")

@@ -78,6 +78,15 @@ def test_it_draws_a_large_problem_with_revenues_no_theta_and_wild_data(page):
         expect(page.locator("#latency")).to_contain_text("No steps answered")
 
 
+def test_a_reload_keeps_the_chosen_problem(page):
+    with replica() as served:
+        page.goto(served.url)
+        page.locator("#problem").select_option("tank")
+        expect(page).to_have_url(re.compile("problem=tank"))
+        page.reload()
+        expect(page.locator("#problem")).to_have_value("tank")
+
+
 def test_an_operator_signs_in_approves_pauses_and_rolls_back(page, model):
     with replica(problems=[model], tokens=Tokens("plant-token", "operator-token")) as served:
         group = served.store.group(model.schema, MARKUP)

@@ -66,7 +66,7 @@ def command(
         from mpcloop.cli import curve
         from mpcloop.cli.environment import Environment
     except ModuleNotFoundError as error:
-        advice = "pip install 'mpcloop[gym]'"
+        advice = "pip install '.[gym]'"
         raise click.ClickException(f"train needs {error.name}: {advice}") from None
     from mpcloop.cli import theta_file
     from mpcloop.cli.loading import load_names, problem_in

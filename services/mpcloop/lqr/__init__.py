@@ -39,5 +39,5 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     except ModuleNotFoundError as error:
-        error.add_note(f"{name} needs it: pip install 'mpcloop[lqr]'")
+        error.add_note(f"{name} needs it: pip install '.[lqr]'")
         raise

@@ -36,5 +36,5 @@ def find_method(method: str | type[Method]) -> type[Method]:
     except ModuleNotFoundError as error:
         if method not in EXTRAS:
             raise
-        advice = f"pip install 'mpcloop[{EXTRAS[method]}]'"
+        advice = f"pip install '.[{EXTRAS[method]}]'"
         raise InputError("method", f"{method} needs {error.name}: {advice}") from None

@@ -37,6 +37,7 @@ async function load() {
     problems.map((p) => p.name),
   );
   const group = offer("group", problems.find((p) => p.name === problem).groups);
+  history.replaceState(null, "", `?${new URLSearchParams({ problem, group })}`); // for reloads
   const ask = (route, query, options) =>
     call(
       `/${encodeURIComponent(problem)}/${route}?${new URLSearchParams({ group, ...query })}`,

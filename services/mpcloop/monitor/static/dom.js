@@ -27,7 +27,7 @@ export function say(id, text) {
 /** Set a menu's choices without disturbing one that is open, and return the chosen one. */
 export function offer(id, choices) {
   const menu = $(id),
-    chosen = menu.value;
+    chosen = menu.value || new URLSearchParams(location.search).get(id);
   if (JSON.stringify(choices) !== JSON.stringify([...menu.options].map((o) => o.value))) {
     menu.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
     if (choices.includes(chosen)) menu.value = chosen;
