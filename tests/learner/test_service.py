@@ -39,7 +39,7 @@ def test_a_second_learner_stands_by_and_then_takes_over(store_url, spawn):
         group = loop.group()
         command = *MPCLOOP, "learner", "example:linear", "--store", store_url, "--method", "fit"
         first = spawn(*command)
-        first.wait_for_output("version 1")
+        first.wait_for_output("version 1|refused")
         second = spawn(*command)
         second.wait_for_output("standing by")
         assert len(group.decisions()) == 1

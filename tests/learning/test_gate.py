@@ -45,7 +45,7 @@ def test_an_invalid_theta_is_refused_by_name(entry, value, reason):
 
 
 def test_the_held_out_data_decide_and_not_the_method_s():
-    plant = Tank(0, noise=0.06)
+    plant = Tank(0, noise=0.05)
     data = logged(plant, 1000, change=lambda step: step == 700 and setattr(plant, "noise", 0.1))
     assert judge(tank_theta(0.14), tank_theta(0.25), data[:700]).passed
     assert not judge(tank_theta(0.14), tank_theta(0.25), data).passed

@@ -35,7 +35,10 @@ def command(steps: int) -> None:
     with _services("example:linear") as address:
         from mpcloop_client import connect
 
-        with connect(address) as client, client.plant("linear", id="demo") as plant:
+        with (
+            connect(address, timeout=START_SECONDS) as client,
+            client.plant("linear", id="demo") as plant,
+        ):
             click.echo("\nThe model is wrong, and noise pushes the plant across a costly limit.")
             costs, versions = _drive(plant, steps)
     before = fmean(cost for cost, version in zip(costs, versions, strict=True) if version == 0)

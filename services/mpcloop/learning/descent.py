@@ -14,7 +14,7 @@ from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator, Step
 from mpcloop.learning.transitions import Indices
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Role, Schema
 
 ITERATIONS = 6
 LENGTHS = np.r_[0, 0.5 ** np.arange(7)]  # of a step, in ordinary moves of the actions
@@ -26,8 +26,9 @@ def descend(search: Search, theta: Array, chosen: Indices, longest: Array, solve
     share = solves / ITERATIONS
     for _ in range(ITERATIONS):
         gradients, metric = gradient(search.simulator, theta, chosen, search.scenarios(share / 4))
+        limits = np.minimum(longest, _like_its_block(search.simulator.schema, chosen, metric))
         moves = np.zeros((len(LENGTHS), len(theta)))
-        moves[:, chosen] = np.outer(LENGTHS, _direction(gradients, metric, longest[chosen]))
+        moves[:, chosen] = np.outer(LENGTHS, _direction(gradients, metric, limits[chosen]))
         thetas = search.simulator.schema.project_theta(theta + moves)
         theta = thetas[search.scores(thetas, search.scenarios(share / 2 / len(thetas))).argmin()]
     return theta
@@ -74,6 +75,20 @@ def _linearize(twin: Twin, step: Step, action_scale: Array) -> tuple[Array, Arra
     following, costs = following.reshape(count, 2, size, nx), costs.reshape(count, 2, size)
     moves = twin.equations.difference(following[:, 0], following[:, 1])
     return moves / (2 * nudges[:, None]), (costs[:, 0] - costs[:, 1]) / (2 * nudges)
+
+
+def _like_its_block(schema: Schema, chosen: Indices, metric: Array) -> Array:
+    """Return θ-sized step limits for declared zeros, which have no size of their own.
+
+    They take it from the liveliest entry of their block. Otherwise one that acts only in rare
+    states would be moved the furthest, on the least evidence.
+    """
+    effects, limits = np.zeros(schema.theta.size), np.full(schema.theta.size, np.inf)
+    effects[chosen] = np.sqrt(metric.diagonal())
+    for name, place in schema.theta.slices.items():
+        if schema.learnables[name].role is Role.DECLARED and effects[place].any():
+            limits[place] = 1 / effects[place].max()
+    return np.where(schema.theta_initial == 0, limits, np.inf)
 
 
 def _direction(gradients: Array, metric: Array, longest: Array) -> Array:
