@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -69,6 +71,13 @@ def test_random_problems_in_odd_units(seed):
             du, dv = central(lambda h: reference(*given, case.theta + h * way))  # noqa: B023
             assert close(solution.daction_dtheta @ way / case.u_unit, du[0], 1)
             assert close(solution.dvalue_dtheta @ way / case.cost_unit, dv, 1)
+
+
+def test_an_economic_cost_whose_only_curvature_is_the_dynamics():
+    b, rng = HARD["evaporation"](), np.random.default_rng(0)
+    b = dataclasses.replace(b, horizon=10, soft_weight=1e3, theta=b.theta * [1, 1, 1, 0])
+    batch = Solver(as_problem(b)).solve_batch(rng.uniform([22, 38], [45, 83], (2000, 2)))
+    assert batch.ok.all()
 
 
 @pytest.mark.parametrize("name", HARD)

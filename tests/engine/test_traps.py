@@ -293,6 +293,17 @@ def test_no_stop_against_a_stiff_wall_that_does_not_bind():
     assert Solver(problem).solve_batch(states).action == approx(states, abs=1e-4)
 
 
+def test_a_plant_that_cannot_stay_where_it_is():
+    problem = Problem("falling", horizon=40, dt=0.05)
+    angle, rate = problem.state("angle"), problem.state("rate")
+    torque = problem.action("torque", bounds=(-2, 2))
+    problem.ode(angle=rate, rate=3 * torque + 15 * ca.sin(angle))
+    problem.cost(stage=2 * (1 - ca.cos(angle)) + rate**2 / 10 + torque**2 / 1000)
+    problem.require("speed", rate <= 8, rate >= -8)
+    states = np.column_stack([np.linspace(0.4, 0.5, 200), np.zeros(200)])
+    assert Solver(problem).solve_batch(states).ok.all()
+
+
 def test_equal_bounds():
     problem, _, _ = base(size=2, bounds=([-np.inf, 1], [np.inf, 1]))
     expect(solve(problem, 1), action=[-1, 1], value=3, daction_dstate=[-0.5, 0])

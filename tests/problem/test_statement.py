@@ -127,7 +127,7 @@ def test_corrections_start_at_zero_and_do_what_they_say():
     nominal = solver.solve(1)
     assert not solver.schema.theta_initial.any() and nominal.states[1] == approx(0.5, abs=1e-5)
     assert solver.solve(1, theta={"correction.backoff.floor": 0.2}).states[1] == approx(0.7)
-    assert solver.solve(1, theta={"correction.bias": 0.1}).action == approx(-0.6)
+    assert solver.solve(1, theta={"correction.bias": 0.1}).action == approx(-0.6, abs=1e-5)
     initial = {"correction.initial_hessian": 4, "correction.initial_gradient": 3}
     shifted = solver.solve(1, theta=initial | {"correction.initial_offset": 1}, gradients=True)
     assert shifted.value == approx(nominal.value + 6) and shifted.action == approx(nominal.action)

@@ -36,7 +36,9 @@ def _solve_group(plan: Record, first: int, end: int) -> bool:
         progress = lane_at(plan.lanes, lane)
         progress.problem = min(first + lane, end - 1)
         progress.status = RUNNING if first + lane < end else IDLE
-        progress.iterations = progress.retried = progress.warm = progress.cautious = 0
+        progress.iterations = progress.retried = progress.warm = progress.cautious = (
+            progress.simulated
+        ) = 0
         if buffer_at(plan.buffers, tables.WARM).address:
             progress.warm = transfer.part(plan, tables.WARM, lane)[tables.STATUS] == SOLVED
         if not transfer.inputs_are_finite(plan, lane):
@@ -51,6 +53,7 @@ def _solve_group(plan: Record, first: int, end: int) -> bool:
             retry = _worth_another_attempt(plan, lane)
             progress.retried |= retry and progress.warm > 0
             progress.cautious = retry and not progress.warm
+            progress.simulated = progress.cautious > 0 and progress.status == tables.INFEASIBLE
             progress.status, progress.warm = RUNNING if retry else IDLE, False
             again |= retry
     return True

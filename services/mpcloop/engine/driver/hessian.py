@@ -1,7 +1,8 @@
 """Keep the derivatives fresh enough, and the Newton system positive definite.
 
 Far from a solution, an indefinite Hessian first loses the constraints' curvature, as in the
-Gauss-Newton method. Only if that is not enough is it shifted.
+Gauss-Newton method. It is shifted if that is not enough, or if that curvature proves to be the only
+one there is, as with economic costs.
 """
 
 from mpcloop.engine.codegen.calling import native
@@ -14,6 +15,7 @@ STALE = 0.1  # the distance after which derivatives are computed again
 STALE_FOR_GRADIENTS = 5e-5
 LAST_STEP_BUT_ONE = 1e-2
 FAR = 0.03
+SHORT, LETDOWNS = 0.05, 5  # after so many steps cut so short, the curvature is no longer left out
 LEAST_SHIFT = 1e-14  # always there, for directions in which nothing changes
 HARMLESS_SHIFT = 1e-6  # as small as the recursion's rounding error
 HOPELESS_SHIFT = 1e30
@@ -33,6 +35,7 @@ def refresh(plan: Record) -> None:
             stale |= progress.moved > STALE_FOR_GRADIENTS
         else:
             stale |= progress.moved > STALE
+        progress.letdowns += progress.flat and progress.primal_step < SHORT
         progress.flat = False
         put(plan, Cell.CURVATURE, lane, 1.0)
     if stale and plan.searching:
@@ -61,7 +64,8 @@ def factorise(plan: Record) -> None:
             if progress.status != RUNNING or _accept(plan, lane):
                 continue
             again = True
-            if plan.searching and not progress.flat and progress.step > FAR:
+            helps = plan.searching and not progress.cautious and progress.letdowns < LETDOWNS
+            if helps and not progress.flat and progress.step > FAR:
                 progress.flat = progress.eager = flatten = True
                 put(plan, Cell.CURVATURE, lane, 0.0)
             else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpcloop.engine.codegen.calling import doubles, native
 from mpcloop.engine.codegen.target import LANES
-from mpcloop.engine.driver import search, sweeps
+from mpcloop.engine.driver import search, sweeps, transfer
 from mpcloop.engine.driver.sweeps import each_node, largest, put, total
 from mpcloop.engine.driver.tables import (
     CONCAVE,
@@ -41,6 +41,7 @@ def start(plan: Record) -> None:
         put(plan, Cell.DUAL_STEP, lane, 0.0)
     sweeps.clear(plan, plan.span, plan.size)
     each_node(plan, Kernel.GUESS)
+    _simulate(plan)
     each_node(plan, Kernel.DIFFERENTIATE)
     _find_sizes(plan)
     each_node(plan, Kernel.SURVEY)
@@ -53,10 +54,24 @@ def start(plan: Record) -> None:
         search.take_merit(plan, lane)
         progress.first_objective = progress.objective
         progress.flat = progress.eager = progress.degenerate = False
-        progress.holds = progress.remembered = 0
+        progress.letdowns = progress.holds = progress.remembered = 0
         progress.held = progress.last_shift = progress.moved = progress.step = 0.0
         if progress.status == RUNNING and not np.isfinite(progress.objective):
             progress.status = UNDEFINED
+
+
+@native
+def _simulate(plan: Record) -> None:
+    """A plan that stays at the present state can be locally infeasible, where the plant cannot."""
+    wanted = False
+    for lane in range(plan.width):
+        put(plan, Cell.SIMULATED, lane, 1.0 * lane_at(plan.lanes, lane).simulated)
+        wanted |= lane_at(plan.lanes, lane).simulated > 0
+    horizon = node_at(plan.nodes, kind_at(plan.kinds, 1).first).stage
+    for _ in range(2 * horizon if wanted else 0):  # a stage that branches is two nodes
+        each_node(plan, Kernel.SIMULATE)
+        for lane in range(plan.width):
+            transfer.link_states(plan, lane)
 
 
 @native

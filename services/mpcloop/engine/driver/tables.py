@@ -33,8 +33,8 @@ SEGMENT = _record("first count parent terminal last_child", "probability")  # a 
 # `eager`: derivatives are never kept. `flat`: the constraints' curvature is left out. `held`: a
 # barrier that is held fixed, or 0. `moved`: the distance since the derivatives were computed.
 LANE = _record(
-    "problem status iterations warm cautious retried degenerate "
-    "eager flat holds searching remembered",
+    "problem status iterations warm cautious simulated retried degenerate "
+    "eager flat letdowns holds searching remembered",
     "cost_scale force_scale first_objective objective logarithms infeasibility gap barrier held "
     "shift last_shift moved step primal_step dual_step bend",
 )

@@ -49,7 +49,7 @@ def load_parameters(plan: Record, lane: int) -> None:
 @native
 def load_iterate(plan: Record, lane: int) -> None:
     """Start from the old solution a step later, or else with the present state throughout."""
-    memory, nx, warm = doubles(plan.memory), plan.nx, lane_at(plan.lanes, lane).warm
+    memory, warm = doubles(plan.memory), lane_at(plan.lanes, lane).warm
     state, old = part(plan, tables.STATES, lane), part(plan, tables.WARM, lane)
     for number in range(2):
         kind = kind_at(plan.kinds, number)
@@ -66,16 +66,23 @@ def load_iterate(plan: Record, lane: int) -> None:
                     memory[at + kind.y + i * LANES] = state[i]
     if warm and not plan.resume:
         _unwind(plan, lane)
+    link_states(plan, lane)
+    root = node_at(plan.nodes, 0).at + lane + kind_at(plan.kinds, 0).u
+    for i in range(plan.actions if plan.pinned else 0):
+        memory[root + i * LANES] = part(plan, tables.PINS, lane)[i]
+
+
+@native
+def link_states(plan: Record, lane: int) -> None:
+    """Give each node its parent's y as its x."""
+    memory, state = doubles(plan.memory), part(plan, tables.STATES, lane)
     for number in range(2):
         kind = kind_at(plan.kinds, number)
         for index in range(kind.first, kind.first + kind.padded):
             node = node_at(plan.nodes, index)
-            for i in range(nx):
+            for i in range(plan.nx):
                 value = memory[node.parent_y + lane + i * LANES] if node.parent >= 0 else state[i]
                 memory[node.at + lane + kind.x + i * LANES] = value
-    root = node_at(plan.nodes, 0).at + lane + kind_at(plan.kinds, 0).u
-    for i in range(plan.actions if plan.pinned else 0):
-        memory[root + i * LANES] = part(plan, tables.PINS, lane)[i]
 
 
 @native

@@ -26,6 +26,7 @@ class _Kind:
         node, newton, adjoint = self.node, self.newton, self.adjoint
         assignments = {
             Kernel.GUESS: start.guess(node),
+            Kernel.SIMULATE: start.simulate(node),
             Kernel.SURVEY: start.survey(node),
             Kernel.CENTRE: start.centre(node),
             Kernel.EVALUATE: newton.evaluate(searching),

@@ -13,6 +13,7 @@ class Mode(StrEnum):
 
 class Kernel(IntEnum):
     GUESS = 0
+    SIMULATE = auto()
     SURVEY = auto()
     CENTRE = auto()
     EVALUATE = auto()
@@ -38,6 +39,7 @@ class Cell(IntEnum):
 
     COLD = 0
     PINNED = auto()  # the root's action is given
+    SIMULATED = auto()  # the states start from a simulation of the guess
     PUSH = auto()  # how far inside its bounds an action starts, as a share of their span
     CLOSENESS = auto()  # the least slack that an inactive row starts with, relative to its size
     BARRIER = auto()

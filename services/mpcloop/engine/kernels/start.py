@@ -53,6 +53,14 @@ def _span(node: Node) -> ca.SX:
     return ca.fmax(ca.if_else(upper - lower < ca.inf, bounded, free), 0)
 
 
+def simulate(node: Node) -> Assignments:
+    if not node.ny:
+        return {}
+    following = node.given["next"]
+    wanted = node.shared[Cell.SIMULATED] * (total(ca.fabs(following)) < ca.inf)
+    return {node.y: ca.if_else(wanted, following, node.y.column)}
+
+
 def survey(node: Node) -> Assignments:
     """Report the size of the cost, and faults that no iteration can mend."""
     size = node.sizes(node.z)
