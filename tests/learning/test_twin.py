@@ -8,6 +8,7 @@ from mpcloop import Problem
 from mpcloop.learning import Simulator, Twin, draw
 from mpcloop.learning.descent import gradient
 from mpcloop.learning.disturbances import Disturbances
+from mpcloop.learning.space import longest_steps
 from tests.learning.plants import Tank, equations_of, logged, tank, tank_theta, transitions
 
 
@@ -119,3 +120,9 @@ def test_missing_dynamics_are_not_taken_for_a_lasting_disturbance():
         data.state[:, 0], (data.next_state - data.action - twin.errors(data))[:, 0], 1
     )
     assert slope[0] == pytest.approx(0.8, abs=0.04) and not twin.disturbances.memory.any()
+
+
+def test_a_back_off_moves_in_steps_of_the_noise():
+    twin = twin_of(logged(Tank(0), 1000))
+    (backoff,) = np.flatnonzero(tank_theta(1) != tank_theta(0))
+    assert longest_steps(twin, twin.data)[backoff] == pytest.approx(0.2, rel=0.1)

@@ -82,6 +82,9 @@ def longest_steps(twin: Twin, visited: Transitions, roots: bool = False) -> Arra
     money = COST_REACH * (twin.costs(visited).std() or twin.costs(twin.data).std() or 1.0)
     steps = np.full(schema.theta.size, 1e6)
     steps[entries(schema, Role.WIDTH)] = money
+    backoffs = entries(schema, Role.BACKOFF)
+    noise = limit_noise(twin)[backoffs]
+    steps[backoffs] = np.where(noise > 0, 2 * noise, z.max())
     for hessian, gradient in GRADIENT_OF.items():
         unit = z[: len(entries(schema, gradient))]
         curvatures = money / np.outer(unit, unit).ravel()
