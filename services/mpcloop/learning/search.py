@@ -14,8 +14,11 @@ from mpcloop.problem import Array, Model
 BREACH = 100.0  # the price of a broken hard limit or a failed solve, in deviations of the cost
 WORK = 2.2e10
 MOST_SOLVES = 600_000
+ROLLOUT = 150  # what deciding discrete actions adds to a solve, in iterations
 POPULATION = 16
 GENERATIONS = 16
+FEWEST_SCENARIOS = 3
+OVERRUN = 20  # budgets that a search may take, even on the fewest scenarios
 
 
 class Search:
@@ -31,7 +34,14 @@ class Search:
     def scenarios(self, solves: float) -> Scenarios:
         """Draw as many scenarios as one θ can run for so many solves, or fewer if they got dear."""
         solves *= min(1, self._affordable / self.budget)
-        return draw(self._twin, self.rng, max(3, round(solves / usual_length(self._twin))))
+        count = round(solves / usual_length(self._twin))
+        return draw(self._twin, self.rng, max(FEWEST_SCENARIOS, count))
+
+    @property
+    def too_dear(self) -> bool:
+        """Whether `evolve` would hold up the learner for minutes, as with rollout on long runs."""
+        least = GENERATIONS * POPULATION * FEWEST_SCENARIOS * usual_length(self._twin)
+        return least > OVERRUN * self.budget
 
     def scores(self, thetas: Array, scenarios: Scenarios) -> Array:
         outcome = self.simulator.run(thetas, scenarios)
@@ -77,6 +87,7 @@ class Search:
 def affordable(model: Model, iterations: float) -> float:
     """Return the solves that take about two seconds. It is counted, so that a seed repeats."""
     schema = model.schema
+    iterations += ROLLOUT * any(values is not None for values in schema.values)
     size = schema.states.size + schema.actions.size
     stage = 100 + model.program.stage.function.n_instructions() + size**3 / 4
     return min(WORK / (7000 + (iterations + 1) * schema.horizon * stage), MOST_SOLVES)

@@ -33,6 +33,10 @@ class TwinTuning(Method):
         theta = search.best(starts, 0.15 * solves)
 
         searched, supported = self._parameters(len(lesson.data))
+        if search.too_dear:
+            searched = searched[:0]
+        if all(values is not None for values in self.schema.values):
+            supported = searched  # discrete actions have no gradient to follow
         many = len(supported) > len(searched)
         visited = search.visited(theta, 32)
         if len(searched):

@@ -1,0 +1,33 @@
+from mpcloop import Loop, Problem
+from mpcloop.examples import linear
+from mpcloop.learning import Simulator
+from mpcloop.learning.search import affordable
+
+
+def heater(**options):
+    problem = Problem("heater", horizon=30)
+    heat, power = problem.state("heat"), problem.action("power", **options)
+    problem.step(heat=0.9 * heat + power)
+    problem.cost(track=(heat - 5) ** 2)
+    return problem.build()
+
+
+def test_the_budget_counts_the_rollout_behind_a_discrete_action():
+    assert affordable(heater(values=[0, 1]), 5) < affordable(heater(bounds=(0, 1)), 5) / 10
+
+
+def test_a_search_far_beyond_the_budget_gives_way_to_gradient_steps(monkeypatch):
+    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 300)
+    run, tried = Simulator.run, []
+
+    def counted(self, thetas, scenarios):
+        tried.append(len(thetas))
+        return run(self, thetas, scenarios)
+
+    monkeypatch.setattr(Simulator, "run", counted)
+    with Loop(linear.problem, seed=0) as loop:
+        link, plant, cost = loop.plant(), linear.Plant(seed=0), None
+        for _ in range(300):
+            cost = plant.step(link.step(plant.state, cost=cost).action)
+        assert loop.learn().startswith("version 1: better")
+    assert 0 < sum(tried) < 100  # CMA-ES alone tries 256 θs
