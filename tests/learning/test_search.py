@@ -21,7 +21,7 @@ def test_a_search_far_beyond_the_budget_gives_way_to_gradient_steps(monkeypatch)
     run, tried = Simulator.run, []
 
     def counted(self, thetas, scenarios):
-        tried.append(len(thetas))
+        tried.append(thetas)
         return run(self, thetas, scenarios)
 
     monkeypatch.setattr(Simulator, "run", counted)
@@ -30,4 +30,6 @@ def test_a_search_far_beyond_the_budget_gives_way_to_gradient_steps(monkeypatch)
         for _ in range(300):
             cost = plant.step(link.step(plant.state, cost=cost).action)
         assert loop.learn().startswith("version 1: better")
-    assert 0 < sum(tried) < 100  # CMA-ES alone tries 256 θs
+    assert sum(map(len, tried)) < 100  # CMA-ES alone tries 256 θs
+    starts = next(thetas for thetas in tried if len(thetas) > 1)
+    assert not (starts == loop.schema.theta_initial).all(axis=1).any()

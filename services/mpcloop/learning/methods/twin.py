@@ -28,7 +28,8 @@ class TwinTuning(Method):
         current = self._described(lesson.theta, twin)
         search, noise = Search(Simulator(twin), current, self.rng), limit_noise(twin)
         solves = search.budget * np.clip(len(lesson.data) / 1000, 0.4, 1)
-        starts = self._starts(lesson, twin, noise)
+        # On a few scenarios an old θ may win by luck, and no search would then improve on it.
+        starts = self._starts(lesson, twin, noise, keep_old=not search.too_dear)
         search.simulator.price_states(self._last.theta if self._last else starts[-1], self.rng)
         theta = search.best(starts, 0.15 * solves)
 
@@ -47,10 +48,10 @@ class TwinTuning(Method):
         self._last = Proposal(theta, twin.fit.theta, {"parameters_tuned": len(supported)})
         return self._last
 
-    def _starts(self, lesson: Lesson, twin: Twin, noise: Array) -> Array:
+    def _starts(self, lesson: Lesson, twin: Twin, noise: Array, keep_old: bool) -> Array:
         """Return what was good before, the same on the new model, and new fits with margins."""
         earlier = [Proposal(lesson.theta, lesson.fitted), *filter(None, [self._last])]
-        starts = [old.theta for old in earlier]
+        starts = [old.theta for old in earlier if keep_old]
         starts += [old.theta + twin.fit.theta - old.fitted for old in earlier]
         plain = fit_model(self.equations, lesson.data, twin.fit.theta).theta
         starts += [model + k * noise for model in (twin.fit.theta, plain) for k in MARGINS]
