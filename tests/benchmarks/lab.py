@@ -1,4 +1,4 @@
-"""Real processes for service.py to measure."""
+"""Real processes for the benchmarks to measure."""
 
 import os
 import sys
@@ -26,9 +26,9 @@ class Lab(ExitStack):
         self.callback(program.kill)
         return program
 
-    def solver(self, *arguments):
+    def solver(self, *arguments, command="solver"):
         ports = ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-        program = self.start(*MPCLOOP, "solver", *arguments, "--store", self.redis.url, *ports)
+        program = self.start(*MPCLOOP, command, *arguments, "--store", self.redis.url, *ports)
         found = program.wait_for_output(r"gRPC  (\S+)\nHTTP  \S+:(\d+)")
         program.address, program.port = found[1], int(found[2])
         return program

@@ -75,8 +75,9 @@ class Shortcut:
         self._forecast_shapes = {(n, columns) for n in (1, schema.horizon, schema.horizon + 1)}
         self._no_forecast = None if columns else np.zeros((1, 0))
         self._constants = np.zeros(model.program.stage.function.numel_in("c"))
-        self._plain = self._remembered is None and not schema.constants.size
-        if len(model.program.discrete) or len(_zeros(model)):  # these need all of `checked`
+        self._zeros = _zeros(model)
+        self._plain = self._remembered is None and not schema.constants.size + len(self._zeros)
+        if len(model.program.discrete):  # their bounds join the forecast in `checked`
             self._forecast_shapes = set()
 
     def take(
@@ -122,6 +123,8 @@ class Shortcut:
         if self._remembered is not None:
             earlier = schema.guess if previous is None else previous
             state = np.concatenate((state, earlier[self._remembered]))
+        if len(self._zeros):
+            state = np.concatenate((state, self._zeros))
         return state, forecast, theta, c, NOTHING if action is None else action
 
 

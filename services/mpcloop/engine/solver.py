@@ -29,6 +29,8 @@ class Solver:
         else:
             self._runner = runner = Runner(self.model.program)
             self._index = Index.of(self.model, runner.topology, runner.result_offsets)
+        history = self.schema.history
+        self._sent_index = history and replace(self._index, by_sent=history.slopes())
         self._shortcut = inputs.Shortcut(self.model)
         self._relaxed: Solver | None = None
 
@@ -60,10 +62,10 @@ class Solver:
         seconds = math.inf if deadline is None else inputs.seconds(deadline)
         if smoothing != 0:
             smoothing = inputs.nonnegative(smoothing, "smoothing")
+        if self._sent_index and self.schema.omits_history(state):
+            index, state = self._sent_index, self.schema.state_of(state)
         raw = state, forecast, theta, action, previous_action, constants, toward, pull
         given = self._shortcut.take(*raw) if fixed is None else None
-        if given is None:
-            index = self._index_for(state)
         for quick in (given, None):  # the checks name what the driver refuses, or mend its layout
             x, rows, values, c, pinned = quick or inputs.checked(self.model, 0, *raw, fixed)
             result, slopes, flat, count = np.empty(index.shape), None, NOTHING, len(rows)
@@ -99,7 +101,9 @@ class Solver:
         threads: int | None = None,
     ) -> Solution:
         """Solve many problems. Each input has a leading axis, or is shared by all of them."""
-        index = self._index_for(states)
+        index = self._index
+        if self._sent_index and self.schema.omits_history(states):
+            index = self._sent_index
         given = inputs.checked(
             self.model,
             1,
@@ -168,12 +172,6 @@ class Solver:
         if self._relaxed is None:
             self._relaxed = Solver(replace(self.model, program=self.model.program.relaxed()))
         return self._relaxed
-
-    def _index_for(self, state: Any) -> Index:
-        history = self.schema.history
-        if history is None or not self.schema.omits_history(state):
-            return self._index
-        return replace(self._index, by_sent=history.slopes())
 
     def _old(self, warm: Solution, shape: tuple[int, ...]) -> Array:
         if type(warm) is not Solution:
