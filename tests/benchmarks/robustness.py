@@ -1,4 +1,4 @@
-"""How often the engine solves the hard problems from the cold guess, and how much faster than IPOPT.
+"""How often the engine solves the hard problems from the cold guess, and how fast beside IPOPT.
 
 python -m tests.benchmarks.robustness [--states 1000]
 """

@@ -70,9 +70,8 @@ def batch(count):
     def call():
         solver.solve_batch(states, gradients=True, threads=1)
 
-    print(
-        f"batch {count}: {best(call, 2) / count * 1e6:.1f} µs, {peak_bytes(call) / count:.0f} B each"
-    )
+    seconds, memory = best(call, 2) / count, peak_bytes(call) / count
+    print(f"batch {count}: {seconds * 1e6:.1f} µs and {memory:.0f} B a sample")
 
 
 def start_up(name):

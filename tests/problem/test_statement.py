@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import casadi as ca
 import numpy as np
@@ -124,14 +125,15 @@ def corrected():
 
 def test_corrections_start_at_zero_and_do_what_they_say():
     solver = Solver(corrected())
-    nominal = solver.solve(1)
-    assert not solver.schema.theta_initial.any() and nominal.states[1] == approx(0.5, abs=1e-5)
-    assert solver.solve(1, theta={"correction.backoff.floor": 0.2}).states[1] == approx(0.7)
-    assert solver.solve(1, theta={"correction.bias": 0.1}).action == approx(-0.6, abs=1e-5)
+    solve = partial(solver.solve, 1, gradients=True)
+    nominal = solve()
+    assert not solver.schema.theta_initial.any() and nominal.states[1] == approx(0.5, abs=1e-6)
+    assert solve(theta={"correction.backoff.floor": 0.2}).states[1] == approx(0.7)
+    assert solve(theta={"correction.bias": 0.1}).action == approx(-0.6)
     initial = {"correction.initial_hessian": 4, "correction.initial_gradient": 3}
-    shifted = solver.solve(1, theta=initial | {"correction.initial_offset": 1}, gradients=True)
+    shifted = solve(theta=initial | {"correction.initial_offset": 1})
     assert shifted.value == approx(nominal.value + 6) and shifted.action == approx(nominal.action)
-    assert shifted.dvalue_dstate == approx(solver.solve(1, gradients=True).dvalue_dstate + 7)
+    assert shifted.dvalue_dstate == approx(nominal.dvalue_dstate + 7)
 
 
 def test_the_plants_cost_leaves_corrections_out_and_charges_the_measured_state():

@@ -30,7 +30,7 @@ STATES = [[1.0, 0.2], [-4.0, 0.3], [0.1, -0.4], [0.5, 0.5], [0.0, 1.0]]
 @pytest.mark.parametrize("smoothing", [0.0, 0.05])
 def test_gradcheck_of_every_output_by_every_input(smoothing):
     layer, rng = MPCLayer(cart(), smoothing=smoothing), np.random.default_rng(0)
-    theta = [0.5, 1.0, 0.2] + rng.uniform(0, 0.1, (5, 3))
+    theta = rng.uniform([0.5, 1.0, 0.2], [0.6, 1.1, 0.3], (5, 3))
 
     def solve(state, theta, forecast, previous):
         out = layer(state, theta, forecast, previous_action=previous)

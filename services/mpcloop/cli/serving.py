@@ -11,7 +11,6 @@ from typing import Any
 
 import click
 
-from mpcloop.cli import solver
 from mpcloop.cli.children import Child, tell_parent_ready
 from mpcloop.cli.loading import load_problems
 from mpcloop.control import Controller
@@ -103,7 +102,7 @@ def _replica(
 @contextmanager
 def _workers(flags: dict[str, Any], settings: Settings, stop: Stop) -> Iterator[list[Child]]:
     ports = {"grpc": settings.grpc, "http": settings.http}
-    environment = _environment(solver.command, flags | ports)
+    environment = _environment(click.get_current_context().command, flags | ports)
     arguments = ["solver", "--as-worker", "--", *flags["files"]]
     workers = [Child("solver worker", arguments, environment) for _ in range(flags["workers"])]
     try:

@@ -99,4 +99,8 @@ class Heads:
 
 def _announce(group: Group, head: Head) -> None:
     where = {"problem": group.schema.name, "group": group.name, "version": head.stable.number}
-    log.info("%(problem)s/%(group)s runs θ version %(version)d", where, extra=where)
+    text = "%(problem)s/%(group)s runs θ version %(version)d"
+    if head.candidate:
+        where |= {"candidate": head.candidate.number, "percent": round(100 * head.share)}
+        text += ", and version %(candidate)d on %(percent)d%% of its plants"
+    log.info(text, where, extra=where)
