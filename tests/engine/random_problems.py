@@ -19,21 +19,9 @@ class RandomProblem:
         self.q, self.r = rng.uniform(0.1, 2, nx), 10 ** rng.uniform(-2, 0.5, nu)
         self.slope, self.row = rng.normal(size=nx) / 2, rng.normal(size=nx)
         self.penalty = 10 ** rng.uniform(-1, 3)
-        names = [
-            "bent",
-            "bounds",
-            "rate",
-            "move",
-            "absolute",
-            "peak",
-            "soft",
-            "hard",
-            "ball",
-            "mix",
-            "end",
-        ]
-        odds = (0.4, 0.8, 0.3, 0.3, 0.4, 0.3, 0.5, 0.3, 0.2, 0.2 * (nu > 1), 0.2)
-        self.has = {name for name, odd in zip(names, odds, strict=True) if rng.random() < odd}
+        odds = {"bent": 0.4, "bounds": 0.8, "rate": 0.3, "move": 0.3, "absolute": 0.4, "peak": 0.3}
+        odds |= {"soft": 0.5, "hard": 0.3, "ball": 0.2, "mix": 0.2 * (nu > 1), "end": 0.2}
+        self.has = {name for name, odd in odds.items() if rng.random() < odd}
         self.x_unit, self.u_unit, self.cost_unit = (
             10 ** rng.uniform(-4, 6, size) for size in (nx, nu, ())
         )
