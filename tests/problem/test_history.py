@@ -39,6 +39,18 @@ def test_the_default_history_is_the_present_state_and_the_guess(state):
     assert short.daction_dstate[0] == approx([whole.daction_dstate[0, :2].sum(), 0], abs=1e-6)
 
 
+@pytest.mark.parametrize("delay", [12, 45])
+def test_a_long_dead_time_has_its_closed_form(delay):
+    problem = Problem("far", horizon=delay + 6)
+    x, u = problem.state("x"), problem.action("u")
+    problem.step(x=x + problem.past(u, delay))
+    problem.cost(effort=u**2)
+    problem.terminal_cost(end=x**2)
+    solution = Solver(problem).solve(2.0, gradients=True)
+    assert solution.actions[:6] == approx(-2 / 7) and solution.value == approx(4 / 7)
+    assert solution.daction_dstate == approx(-1 / 7) and solution.iterations <= 2
+
+
 def test_history_shifts_as_the_model_does():
     model, state, action = delayed().build(), np.arange(5.0), np.array([0.7])
     following = model.dynamics(state, action, [], [], []).full().ravel()

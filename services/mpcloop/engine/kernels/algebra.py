@@ -41,6 +41,18 @@ class Algebra:
             row[piece] = entry if self.chunk == 1 else self.tape.with_lane(row[piece], lane, entry)
         return row
 
+    def transposed(self, rows: Sequence[Row], columns: int) -> list[Row]:
+        """Pieces that a row lacks count as zero."""
+        result: list[Row] = [[] for _ in range(columns)]
+        for first in range(0, len(rows), self.chunk):
+            group = rows[first : first + self.chunk]
+            for piece in range(len(self.zeros(columns))):
+                tile = [row[piece] if piece < len(row) else 0.0 for row in group]
+                turned = self.tape.transposed(tile + [0.0] * (self.chunk - len(tile)))
+                for row, part in zip(result[piece * self.chunk :], turned, strict=False):
+                    row.append(part)
+        return result
+
     def product(
         self,
         count: int,

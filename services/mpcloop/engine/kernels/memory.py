@@ -54,6 +54,7 @@ class Field:
             for j in range(piece * area.chunk, (piece + 1) * area.chunk)
             if self._known.get((i, j), 0.0) is None
         ]
+        self.entries, self.pieces = len(self._known), len(self._lines)  # that are not zero
         self.symbols = ca.SX.sym("field", len(self._entries))
         self._positions = [j * rows + i for i, j in self._entries]
         self.value = ca.SX(pattern)

@@ -107,15 +107,43 @@ class Riccati:
             pushed = m.symmetric_product(m.zeros(node.ny), self.P, node.defect.row(tape))
             node.Pd.store_row(tape, pushed)
         tape.cut()
-        weighted: list[Row] = []
+        product = self._by_columns if self._is_sparse() else self._by_rows
+        return [times(row, node.discount) for row in product(m)]
+
+    def _is_sparse(self) -> bool:
+        """Whether skipping AB's single zeros pays for two transpositions, as with long delays."""
+        node, matrix, chunk = self.node, self.newton.AB, self.shared.chunk
+        pieces = -(-node.ny // chunk)
+        by_columns = matrix.entries * pieces + 5 * chunk * pieces**2
+        return chunk > 1 and 1.5 * by_columns < node.ny * matrix.pieces
+
+    def _by_rows(self, m: Algebra) -> list[Row]:
+        """Row i of P AB is a sum over the rows of AB."""
+        tape, node = m.tape, self.node
+        result: list[Row] = []
         m.product(
             node.ny,
             lambda _: m.zeros(node.nz),
             lambda i, j: self.P.at(tape, max(i, j), min(i, j)),
-            self._rows(tape, newton.AB),
-            lambda _, row: weighted.append(times(row, node.discount)),
+            self._rows(tape, self.newton.AB),
+            lambda _, row: result.append(row),
         )
-        return weighted
+        return result
+
+    def _by_columns(self, m: Algebra) -> list[Row]:
+        """Column i of P AB is a sum over the rows of P."""
+        tape, node = m.tape, self.node
+        lower = self._rows(tape, self.P)
+        upper = m.transposed([row[:-1] for row in lower], node.ny)
+        columns: list[Row] = []
+        m.product(
+            node.nz,
+            lambda _: m.zeros(node.ny),
+            lambda i, j: self.newton.AB.at(tape, j, i),
+            [own + other[len(own) :] for own, other in zip(lower, upper, strict=True)],
+            lambda _, column: columns.append(column),
+        )
+        return m.transposed(columns, node.ny)
 
     def _eliminate(self, m: Algebra, pivot_rows: list[Row]) -> list[Row]:
         tape, nx = m.tape, self.node.nx
