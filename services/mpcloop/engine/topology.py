@@ -1,12 +1,9 @@
 """A program's tree as the engine walks it: its own nodes, and then one terminal node a leaf."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpcloop.engine.driver.tables import SEGMENT, STATE
-from mpcloop.problem import Program
-
-Indices = NDArray[np.int64]
+from mpcloop.problem import Indices, Program
 
 
 class Topology:

@@ -9,8 +9,8 @@ from mpcloop.engine.codegen.target import LANES
 from mpcloop.engine.driver import tables
 from mpcloop.engine.kernels.build import compiled, kernel_name
 from mpcloop.engine.kernels.contract import Kernel, Mode
-from mpcloop.engine.topology import Indices, Topology
-from mpcloop.problem import Array, Program
+from mpcloop.engine.topology import Topology
+from mpcloop.problem import Array, Indices, Program
 
 
 class _Blocks:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpcloop.learning.hidden.sensing import Sensing
-from mpcloop.learning.transitions import Indices, Transitions
-from mpcloop.problem import Array
+from mpcloop.learning.transitions import Transitions
+from mpcloop.problem import Array, Indices
 from mpcloop.store import NO_VERSION, End, Group, Steps
 
 WINDOW = 20_000  # steps

@@ -12,9 +12,8 @@ from mpcloop.learning.equations import previous_or_same
 from mpcloop.learning.scenarios import Scenarios
 from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator, Step
-from mpcloop.learning.transitions import Indices
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array, Role, Schema
+from mpcloop.problem import Array, Indices, Role, Schema
 
 ITERATIONS = 6
 LENGTHS = np.r_[0, 0.5 ** np.arange(7)]  # of a step, in ordinary moves of the actions

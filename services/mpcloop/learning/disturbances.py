@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 
 from mpcloop.learning.equations import PROBES
 from mpcloop.learning.fitting import fit_memory, innovations, lagged
-from mpcloop.learning.transitions import Indices, Transitions
-from mpcloop.problem import Array
+from mpcloop.learning.transitions import Transitions
+from mpcloop.problem import Array, Indices
 
 ANALOGUES = 64
 EXTREMES = 2  # on each side of each state's errors

@@ -9,9 +9,11 @@ import numpy as np
 from mpcloop.control import Controller, Decision, Memory
 from mpcloop.control.limits import TOLERANCE
 from mpcloop.engine import vectorize
+from mpcloop.learning.angles import short_way
 from mpcloop.learning.hidden.sensing import Observer
-from mpcloop.learning.transitions import Indices, Transitions
-from mpcloop.problem import Array
+from mpcloop.learning.transitions import Transitions
+from mpcloop.problem import Array, Indices
+from mpcloop.problem.symbols import column
 
 PROBES = 16  # disturbances over which the next stage's cost is averaged
 
@@ -104,9 +106,7 @@ class Equations:
 
     def difference(self, state: Array, other: Array) -> Array:
         """Subtract states, taking the short way round for angles."""
-        difference, angles = state - other, self.schema.periodic
-        difference[..., angles] = (difference[..., angles] + np.pi) % (2 * np.pi) - np.pi
-        return difference
+        return short_way(state - other, self.schema.periodic)
 
     def action_scale(self, data: Transitions) -> Array:
         """Return the size of an ordinary move of each action."""
@@ -116,7 +116,7 @@ class Equations:
 
     @property
     def _free(self) -> ca.SX:
-        return ca.vertcat(ca.SX(0, 1), *(self._theta[int(i)] for i in self.free))
+        return column([self._theta[int(i)] for i in self.free])
 
 
 def previous_or_same(previous: Array, action: Array) -> Array:

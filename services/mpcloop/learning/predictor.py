@@ -9,8 +9,8 @@ with it. The one-step errors then join the regressors, and are taken as zero in 
 
 import numpy as np
 
-from mpcloop.learning.transitions import Indices, Transitions, position_in_run
-from mpcloop.problem import Array, Predictor
+from mpcloop.learning.transitions import Transitions, position_in_run
+from mpcloop.problem import Array, Indices, Predictor
 
 RIDGES = np.logspace(-10, 1, 45)  # for each row, on standardised regressors
 FEEDBACK = 4.0  # standard errors of the correlation between an error and the next action

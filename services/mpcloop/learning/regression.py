@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcloop.learning.transitions import Indices
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 EVIDENCE = 5.0  # standard errors
 MOST_TERMS = 8

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpcloop.learning.fitting import innovations
-from mpcloop.learning.transitions import Indices, Transitions
+from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 HORIZONS = 6  # in a scenario, so that what is left in store at its end counts for little
 STRETCH = 0.5  # of the extremes: about what an exponential tail would add beyond the worst one

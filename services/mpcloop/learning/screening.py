@@ -6,8 +6,8 @@ import numpy as np
 
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.fitting import fit_model, noise_floor
-from mpcloop.learning.transitions import Mask, Transitions
-from mpcloop.problem import Array
+from mpcloop.learning.transitions import Transitions
+from mpcloop.problem import Array, Mask
 
 GLITCH = 6.0  # times the largest ordinary deviation
 SHORTEST = 20  # transitions on either side of a change

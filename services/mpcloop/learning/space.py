@@ -10,9 +10,9 @@ import numpy as np
 
 from mpcloop.learning.equations import Equations, previous_or_same
 from mpcloop.learning.predictor import longest_moves
-from mpcloop.learning.transitions import Indices, Transitions
+from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Twin
-from mpcloop.problem import Array, Role, Schema
+from mpcloop.problem import Array, Indices, Role, Schema
 
 # From the parts of θ that gain the most for the least data to those that need the most.
 # Declared learnables come first if the dynamics do not hold them, and last if they do.

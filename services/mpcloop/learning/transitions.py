@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpcloop.learning.hidden.sensing import Sensing
-from mpcloop.problem import Array
-
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from mpcloop.problem import Array, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)

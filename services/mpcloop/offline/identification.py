@@ -11,8 +11,7 @@ from mpcloop.learning.hidden.completion import moments_of
 from mpcloop.learning.hidden.filtering import Filter
 from mpcloop.learning.hidden.likelihood import Likelihood
 from mpcloop.learning.screening import without_glitches, without_stuck_sensors
-from mpcloop.learning.transitions import Indices
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 OPEN = 0.25  # of a guess's variance: a direction that keeps more is not identified
 INVOLVED = 0.02  # of such a direction's squared length

@@ -7,6 +7,7 @@ import numpy as np
 from mpcloop.control import Controller
 from mpcloop.learner.learner import FEWEST
 from mpcloop.learning import Equations, Transitions, prediction_errors
+from mpcloop.learning.angles import short_way
 from mpcloop.learning.gate import HELD_OUT
 from mpcloop.learning.predictor import predictions
 from mpcloop.offline.data import transitions
@@ -89,5 +90,5 @@ def _errors(
         predicted[:, predictor.outputs] = predictions(predictor, data, theta)
     observed = plant.observed(data)
     errors = observed - plant.expected(data, theta, predicted)
-    errors = np.where(plant.periodic, (errors + np.pi) % (2 * np.pi) - np.pi, errors)
+    errors = short_way(errors, plant.periodic)
     return np.where(np.isnan(errors) & ~np.isnan(observed), np.inf, errors)  # a run that blew up

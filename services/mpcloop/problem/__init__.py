@@ -1,7 +1,7 @@
 """What a user states, checked and frozen into stage functions and a schema."""
 
 from mpcloop.problem.errors import InputError, ProblemError
-from mpcloop.problem.fields import Array, Fields
+from mpcloop.problem.fields import Array, Fields, Indices, Mask
 from mpcloop.problem.model import Model, Sensors
 from mpcloop.problem.predictor import Predictor
 from mpcloop.problem.program import Program, RowKind, Stage
@@ -12,9 +12,11 @@ from mpcloop.problem.tables import Table, table
 __all__ = [
     "Array",
     "Fields",
+    "Indices",
     "InputError",
     "Learnable",
     "Limit",
+    "Mask",
     "Model",
     "Predictor",
     "Problem",

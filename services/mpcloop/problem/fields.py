@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from mpcloop.problem.errors import InputError
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Shape = tuple[int, ...]
 
 

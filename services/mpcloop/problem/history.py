@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mpcloop.problem.fields import Array
-
-Indices = NDArray[np.intp]
+from mpcloop.problem.fields import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,8 @@ import numpy as np
 from mpcloop.problem import arguments as check
 from mpcloop.problem.declarations import Declarations, Parameter, Prediction, State, Variable
 from mpcloop.problem.errors import ProblemError
-from mpcloop.problem.fields import Array
+from mpcloop.problem.fields import Array, Indices
 from mpcloop.problem.freeze import freeze
-from mpcloop.problem.history import Indices
 from mpcloop.problem.model import Model
 from mpcloop.problem.past import delayed, past_last
 from mpcloop.problem.predictor import Predictor

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mpcloop.problem.fields import Array
-from mpcloop.problem.history import Indices
+from mpcloop.problem.fields import Array, Indices
 
 if TYPE_CHECKING:
     from mpcloop.problem.model import Model

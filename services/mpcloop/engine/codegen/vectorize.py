@@ -13,6 +13,7 @@ from mpcloop.engine.codegen.tape import Number, Place, Tape
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.engine.codegen.tracing import trace
 from mpcloop.problem import Array
+from mpcloop.problem.symbols import column
 
 
 class Vectorized:
@@ -54,7 +55,7 @@ class Vectorized:
     def _build(self) -> tuple[str, dict[str, Any]]:
         symbols = self._function.sx_in()
         flat = [
-            ca.densify(ca.vertcat(ca.SX(0, 1), *(ca.vec(matrix.T) for matrix in matrices)))
+            column([ca.vec(matrix.T) for matrix in matrices])
             for matrices in (symbols, self._function.call(symbols))
         ]
         tape, taken = Tape(LANES), flat[0].numel()

@@ -13,7 +13,7 @@ import casadi as ca
 from mpcloop.engine.codegen.tape import Number, Place, Tape
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.engine.codegen.tracing import trace
-from mpcloop.problem.symbols import held
+from mpcloop.problem.symbols import column, held
 
 
 @dataclass
@@ -170,7 +170,7 @@ class Memory:
         """Return the tape that computes every right-hand side from memory as it was before."""
         tape = Tape(LANES)
         results = [field.select(value) for field, value in assignments.items()]
-        needed = held(ca.vertcat(ca.SX(0, 1), *results))
+        needed = held(column(results))
         inputs = [field for field, own in self.fields.items() if not needed.isdisjoint(own)]
         symbols = [field.symbols for field in inputs]
         function = ca.Function("kernel", symbols, results, {"cse": True})

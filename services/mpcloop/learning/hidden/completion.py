@@ -11,10 +11,10 @@ import numpy as np
 from mpcloop.learning.gate import HELD_OUT
 from mpcloop.learning.hidden.filtering import Filter
 from mpcloop.learning.hidden.likelihood import Likelihood
-from mpcloop.learning.hidden.sensing import Indices, Moments
+from mpcloop.learning.hidden.sensing import Moments
 from mpcloop.learning.screening import frozen, glitches
 from mpcloop.learning.transitions import Transitions, position_in_run
-from mpcloop.problem import Array, Model
+from mpcloop.problem import Array, Indices, Model
 
 MOST_FITTED = 2_000  # transitions, the newest
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from mpcloop.control.estimation import kalman
 from mpcloop.engine import vectorize
-from mpcloop.learning.hidden.sensing import Indices, Inference, Moments
-from mpcloop.problem import Array, Model
+from mpcloop.learning.angles import short_way
+from mpcloop.learning.hidden.sensing import Inference, Moments
+from mpcloop.problem import Array, Indices, Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Filter:
         error = moments.measurement - self._measure(
             state, moments.forecast, theta, moments.constants
         )
-        error = np.where(self._sensors.periodic, (error + np.pi) % (2 * np.pi) - np.pi, error)
+        error = short_way(error, self._sensors.periodic)
         return Inference(moments, theta, self._measure, mean, root, state, error)
 
     def _run(self, moments: Moments, models: Candidates) -> Iterator[tuple[Indices, tuple]]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from mpcloop.learning.hidden.filtering import Candidates, Filter
 from mpcloop.learning.hidden.sensing import Moments
-from mpcloop.learning.transitions import Mask
-from mpcloop.problem import Array, Model, Role
+from mpcloop.problem import Array, Mask, Model, Role
 
 ITERATIONS = 30
 ENOUGH = 0.1  # a gain in log likelihood that is not worth another step

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpcloop.control import Controller, Decision, Estimate, Memory
-from mpcloop.problem import Array
-
-Indices = NDArray[np.intp]
+from mpcloop.problem import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)

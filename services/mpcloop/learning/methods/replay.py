@@ -18,9 +18,9 @@ import numpy as np
 
 from mpcloop.control.situation import Situation
 from mpcloop.engine import Solution, vectorize
-from mpcloop.learning.transitions import Indices, Transitions
+from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 LEAD = 3  # steps, for a batch to get from where the plant was to where θ would take it
 ONWARD = 0.8  # the chance of taking each of them

@@ -11,9 +11,8 @@ from mpcloop.learning.equations import Equations
 from mpcloop.learning.methods.method import Lesson, Method, Proposal
 from mpcloop.learning.methods.replay import Batch, Replay
 from mpcloop.learning.space import GRADIENT_OF, entries, limit_noise, longest_steps, tiers
-from mpcloop.learning.transitions import Indices
 from mpcloop.learning.twin import Twin
-from mpcloop.problem import Array, Role, Schema
+from mpcloop.problem import Array, Indices, Role, Schema
 
 BATCH = 256  # situations
 MOST_TUNED = 300  # entries of θ, unless the first tier alone has more

@@ -9,9 +9,8 @@ from mpcloop.learning.methods.method import Lesson, Method, Proposal
 from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.space import Space, limit_noise, longest_steps, tiers
-from mpcloop.learning.transitions import Indices
 from mpcloop.learning.twin import Twin
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 TRANSITIONS_PER_PARAMETER = 10
 MOST_SEARCHED = 24  # parameters; with more, the solver's gradients take over
