@@ -125,7 +125,7 @@ class Client:
             try:
                 return getattr(stub, method)(request, timeout=limit, metadata=endpoint.metadata)
             except grpc.RpcError as failure:
-                error = translate(failure, endpoint.address)
+                error = translate(failure.code(), failure.details(), endpoint.address)
             if not isinstance(error, Unavailable):
                 raise error
             self._open(turn + 1)

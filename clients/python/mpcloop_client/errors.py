@@ -49,7 +49,10 @@ _KINDS = (InvalidInput, UnknownProblem, InterfaceChanged, Denied, Overloaded, La
 _BY_CODE = {kind.code: kind for kind in _KINDS}
 
 
-def translate(error: grpc.RpcError, address: str) -> ClientError:
-    if kind := _BY_CODE.get(error.code()):
-        return kind(error.details())
-    return Unavailable(f"no solver answers at {address}: {error.details()}")
+def translate(code: grpc.StatusCode, details: str, address: str) -> ClientError:
+    """Say why a call ended. A stream ends well only when its server stops."""
+    if kind := _BY_CODE.get(code):
+        return kind(details)
+    if code is grpc.StatusCode.OK:
+        return Unavailable(f"the solver at {address} is stopping")
+    return Unavailable(f"no solver answers at {address}: {details}")

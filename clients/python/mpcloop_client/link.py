@@ -42,7 +42,7 @@ class Stream:
 
     async def receive(self, due: float) -> Reply:
         """Return the reply to the last request."""
-        while type(item := await self.pipe.get(max(due - time.monotonic(), 0))) is bytes:
+        while type(item := await self.pipe.get(due)) is bytes:
             self._answered, self._owed = True, self._owed - 1
             if not self._owed:
                 return decode_reply(item)

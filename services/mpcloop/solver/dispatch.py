@@ -1,13 +1,12 @@
-"""Where a request runs: on the event loop if it is quick, on a thread if not, or not at all.
+"""Where a request runs: on the network's thread if it is quick, on another if not, or not at all.
 
 A thread for every plant would spend more on passing the GIL around than on small solves. But no
-plant may wait long for another, so the loop gives a step only `QUICK_SECONDS`. Steps are pure until
-they are logged, so one that runs out of that is simply done again on a thread.
+plant may wait long for another, so a step gets only `QUICK_SECONDS` there. Steps are pure until they
+are logged, so one that runs out of that is simply done again on another thread.
 """
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter, thread_time
 from typing import TypeVar
 
@@ -23,8 +22,6 @@ T = TypeVar("T")
 
 
 class Dispatcher:
-    """For use on one event loop."""
-
     def __init__(self, service: Service, max_streams: int) -> None:
         self.service = service
         self.streams = quotas.Slots(max_streams, "control streams")
@@ -32,27 +29,27 @@ class Dispatcher:
         # These wait for the store, and must not keep solves from their threads if it hangs.
         self._waits = _Pool(STEP_THREADS, max_streams + quotas.SOLVES, "waits for the store")
         self.solves = _Pool(quotas.SOLVES, quotas.SOLVES, "solves at once")
-        self.batches = _Pool(quotas.BATCHES, quotas.BATCHES, "batches at once")
+        self.batches = quotas.Slots(quotas.BATCHES, "batches at once")
         self._slow: set[str] = set()
 
-    async def step(self, request: ControlRequest) -> Answer:
+    def step(self, request: ControlRequest) -> Answer | Future[Answer]:
         arrived = perf_counter()
         deadline = quotas.seconds(request.deadline, quotas.STEP_DEADLINE)
         due = arrived + deadline
         if request.flush or not self.service.heads.has(request.problem, request.group):
-            return await self._waits.run(self._answer_by, request, due)
+            return self._waits.submit(self._answer_by, request, due)
         if request.resent or request.dropped:
-            return await self._steps.run(self._answer_by, request, due)
+            return self._steps.submit(self._answer_by, request, due)
         if request.problem not in self._slow:
             request.deadline = min(deadline, QUICK_SECONDS)
             answer = self.service.answer(request)
             in_time = perf_counter() - arrived < SOLVING_SHARE * QUICK_SECONDS
             if in_time or deadline <= QUICK_SECONDS:
                 return answer
-        return await self._steps.run(self._measure, request, due)
+        return self._steps.submit(self._measure, request, due)
 
     def close(self) -> None:
-        for pool in (self._steps, self._waits, self.solves, self.batches):
+        for pool in (self._steps, self._waits, self.solves):
             pool.close()
 
     def _answer_by(self, request: ControlRequest, due: float) -> Answer:
@@ -68,15 +65,18 @@ class Dispatcher:
         return answer
 
 
-class _Pool:
-    def __init__(self, threads: int, size: int, what: str) -> None:
-        self._threads, self._slots = ThreadPoolExecutor(threads), quotas.Slots(size, what)
+class _Pool(quotas.Slots):
+    """Slots, with threads for those who bring none of their own."""
 
-    async def run(self, work: Callable[..., T], *arguments: object) -> T:
-        self._slots.take()
+    def __init__(self, threads: int, size: int, what: str) -> None:
+        super().__init__(size, what)
+        self._threads = ThreadPoolExecutor(threads)
+
+    def submit(self, work: Callable[..., T], *arguments: object) -> Future[T]:
+        self.take()
         job = self._threads.submit(work, *arguments)
-        job.add_done_callback(self._slots.release)  # the work goes on even if its caller hangs up
-        return await asyncio.wrap_future(job)
+        job.add_done_callback(self.release)  # the work goes on even if its caller hangs up
+        return job
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

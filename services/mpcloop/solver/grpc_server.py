@@ -1,29 +1,24 @@
 """The service over gRPC, with standard health checks and reflection."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from types import SimpleNamespace
-from typing import Any, TypeAlias
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from mpcloop.problem import InputError
 from mpcloop.solver.dispatch import Dispatcher
-from mpcloop.solver.settings import Settings, Tokens
+from mpcloop.solver.grpc_calls import Servicer
+from mpcloop.solver.settings import Settings
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
 from mpcloop_client.endpoint import MAX_MESSAGE
-from mpcloop_client.errors import ClientError, InvalidInput, Overloaded
-from mpcloop_client.wire import calls
-from mpcloop_client.wire.control import decode_control, encode_reply
 
 NAME = pb.DESCRIPTOR.services_by_name["Solver"].full_name
 HEALTH_SECONDS = 0.05
-LONGEST_DETAILS = 600  # characters; escaped, they must fit in 8 kB of metadata
-Context: TypeAlias = grpc.aio.ServicerContext
+# Made only as needed, and far more than the quotas admit, so that a refusal never has to queue.
+# A control stream holds none.
+THREADS = 512
 
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE),
@@ -37,95 +32,40 @@ OPTIONS = (
 )
 
 
-class Servicer(pb_grpc.SolverServicer):
-    def __init__(self, dispatcher: Dispatcher, tokens: Tokens) -> None:
-        self._dispatcher, self._service, self._tokens = dispatcher, dispatcher.service, tokens
-        self.stopping = False
-
-    async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.DescribeReply:
-        async with self._answering(context, request.problem):
-            return await self._dispatcher.solves.run(self._describe, request)
-
-    async def Solve(self, request: pb.SolveRequest, context: Context) -> Any:
-        async with self._answering(context, request.problem):
-            return await self._dispatcher.solves.run(self._solve, request, False)
-
-    async def SolveBatch(self, request: pb.SolveRequest, context: Context) -> Any:
-        async with self._answering(context, request.problem):
-            return await self._dispatcher.batches.run(self._solve, request, True)
-
-    async def Control(self, _: object, context: Context) -> None:
-        async with self._answering(context) as call:
-            with self._dispatcher.streams:
-                while (message := await context.read()) is not grpc.aio.EOF:
-                    call.problem = message.problem
-                    reply, finish = await self._dispatcher.step(decode_control(message))
-                    try:
-                        await context.write(encode_reply(reply))
-                    finally:
-                        finish()
-                    if self.stopping:
-                        return
-
-    def _describe(self, request: pb.DescribeRequest) -> pb.DescribeReply:
-        names = [request.problem] if request.problem else self._service.problems
-        found = [self._service.describe(name, request.group or "default") for name in names]
-        return pb.DescribeReply(problems=map(calls.encode_description, found))
-
-    def _solve(self, message: pb.SolveRequest, batch: bool) -> Any:
-        solution = self._service.solve(calls.decode_solve(message), batch)
-        return calls.encode_batch(solution) if batch else calls.encode_solution(solution)
-
-    @asynccontextmanager
-    async def _answering(self, context: Context, problem: str = "") -> AsyncIterator[Any]:
-        """Check the token, and turn the service's errors into statuses."""
-        call = SimpleNamespace(problem=problem)
-        try:
-            self._tokens.admit(dict(context.invocation_metadata()).get("authorization"))
-            yield call
-        except (InputError, InvalidInput) as error:
-            self._service.count("invalid", call.problem)
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:LONGEST_DETAILS])
-        except ClientError as error:
-            if isinstance(error, Overloaded):
-                self._service.count("refused", call.problem)
-            await context.abort(error.code, str(error)[:LONGEST_DETAILS])
-
-
 class GrpcServer:
     def __init__(self, dispatcher: Dispatcher, settings: Settings) -> None:
         self._service, self._servicer = dispatcher.service, Servicer(dispatcher, settings.tokens)
-        self._health = health.aio.HealthServicer()
+        self._health = health.HealthServicer()
+        self._reported: bool | None = None
         # grpcio's default would let a second server share the port without a word.
         options = [*OPTIONS, ("grpc.so_reuseport", int(settings.shared))]
-        self._server = grpc.aio.server(options=options)
+        self._server = grpc.server(ThreadPoolExecutor(THREADS), options=options)
         pb_grpc.add_SolverServicer_to_server(self._servicer, self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = (NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
         self.address = settings.grpc._replace(port=self._listen(settings))
 
-    async def start(self) -> None:
-        self._reporter = asyncio.create_task(self._report_health())
-        await asyncio.sleep(0)  # the first report must come before the first caller
-        await self._server.start()
+    def start(self) -> None:
+        self._report_health()
+        self._server.start()
+        threading.Thread(target=self._follow_health, name="health", daemon=True).start()
 
-    async def stop(self, grace: float) -> None:
+    def stop(self, grace: float) -> threading.Event:
         """Stop listening. A busy stream ends after its next reply, an idle one after `grace`."""
         self._servicer.stopping = True
-        await self._server.stop(grace)
-        self._reporter.cancel()
+        return self._server.stop(grace)
 
-    async def _report_health(self) -> None:
-        statuses, reported = health_pb2.HealthCheckResponse, None
-        while True:
-            if (ready := self._service.ready) != reported:
-                for name in ("", NAME):
-                    await self._health.set(
-                        name, statuses.SERVING if ready else statuses.NOT_SERVING
-                    )
-                reported = ready
-            await asyncio.sleep(HEALTH_SECONDS)
+    def _follow_health(self) -> None:
+        while self._server.wait_for_termination(HEALTH_SECONDS):
+            self._report_health()
+
+    def _report_health(self) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        if (ready := self._service.ready) != self._reported:
+            for name in ("", NAME):
+                self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
+            self._reported = ready
 
     def _listen(self, settings: Settings) -> int:
         if not (settings.tls_key and settings.tls_cert):

@@ -2,6 +2,7 @@
 
 import asyncio
 import binascii
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -60,12 +61,13 @@ class HttpControl:
         body = SolveBody.model_validate_json(raw)
         body.group = body.group or group
         request = SolveRequest(name, **dict(body))
-        solution = await self._dispatcher.solves.run(self._service.solve, request)
+        solution = await asyncio.wrap_future(self._dispatcher.solves.submit(self._service.solve, request))
         return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
 
     async def _step(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
         request = _control_request(name, group, StepBody.model_validate_json(raw))
-        reply, finish = await self._dispatcher.step(request)
+        outcome = self._dispatcher.step(request)
+        reply, finish = await asyncio.wrap_future(outcome) if isinstance(outcome, Future) else outcome
         asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
         found = self._common(name, reply)
         if len(reply.estimate):

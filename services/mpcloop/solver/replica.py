@@ -1,13 +1,10 @@
 """One worker: the service, on its two ports."""
 
-import asyncio
 import threading
-from collections.abc import Coroutine, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Self
 
 import uvicorn
-from uvicorn.loops.auto import auto_loop_factory
 
 from mpcloop.problem import Model, Problem
 from mpcloop.solver.dispatch import Dispatcher
@@ -48,7 +45,7 @@ class Replica:
     def __enter__(self) -> Self:
         self.service.start()
         try:
-            _run(self._listen())
+            self._listen()
         except BaseException:
             self.service.close()
             raise
@@ -60,32 +57,21 @@ class Replica:
 
     def __exit__(self, *_: object) -> None:
         self.drain()
-        _run(self._hang_up())
+        self._http.should_exit = True
+        self._grpc.stop(GRACE_SECONDS).wait()
+        self._serving.join()
         self._dispatcher.close()
         self.service.close()
 
-    async def _listen(self) -> None:
+    def _listen(self) -> None:
         settings = self._settings
         self._grpc = GrpcServer(self._dispatcher, settings)
         listener = settings.http.bind("--http", settings.shared)
         listener.listen()
         self.grpc = self._grpc.address
         self.http = settings.http._replace(port=listener.getsockname()[1])
-        await self._grpc.start()
-        self._serving = asyncio.create_task(self._http.serve([listener]))
-
-    async def _hang_up(self) -> None:
-        self._http.should_exit = True
-        await asyncio.gather(self._grpc.stop(GRACE_SECONDS), self._serving)
-
-
-def _run(work: Coroutine) -> None:
-    asyncio.run_coroutine_threadsafe(work, _loop()).result()
-
-
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """gRPC's asyncio layer supports only one loop in a process."""
-    loop = auto_loop_factory()()
-    threading.Thread(target=loop.run_forever, name="network", daemon=True).start()
-    return loop
+        self._grpc.start()
+        self._serving = threading.Thread(
+            target=self._http.run, args=([listener],), name="http", daemon=True
+        )
+        self._serving.start()

@@ -42,7 +42,8 @@ def encode_control(request: ControlRequest) -> bytes:
     return message.SerializeToString()
 
 
-def decode_control(message: pb.ControlRequest) -> ControlRequest:
+def decode_control(data: bytes) -> ControlRequest:
+    message = pb.ControlRequest.FromString(data)
     request = ControlRequest("", "default", "")
     for field, value in message.ListFields():
         reader = _READERS.get(name := field.name)
@@ -78,7 +79,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
-def encode_reply(reply: Reply) -> pb.ControlReply:
+def encode_reply(reply: Reply) -> bytes:
     message = pb.ControlReply(
         action=reply.action.tolist(),
         status=reply.status,
@@ -98,7 +99,7 @@ def encode_reply(reply: Reply) -> pb.ControlReply:
     )
     if len(reply.estimate):
         message.estimate[:], message.estimated = reply.estimate.tolist(), reply.estimated
-    return message
+    return message.SerializeToString()
 
 
 def decode_reply(data: bytes) -> Reply:

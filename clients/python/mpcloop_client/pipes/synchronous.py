@@ -1,0 +1,92 @@
+"""The control stream, driven by the plant's own thread.
+
+grpcio's public streams pass each message through two more threads, and a timeout needs a third.
+That takes longer than the rest of a step. So this uses the batches of operations on which grpcio
+builds its own blocking calls. They are not public, and no other file may use them.
+"""
+
+import threading
+import time
+from collections import deque
+from functools import partial
+
+import grpc
+from grpc._cython import cygrpc
+
+from mpcloop_client.endpoint import Endpoint
+from mpcloop_client.errors import ClientError, Unavailable, translate
+from mpcloop_client.pipes.alarm import Alarm
+from mpcloop_client.pipes.pipe import CONTROL
+
+OPENED, SENT, RECEIVED, ENDED, WOKEN = range(5)
+CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+class BlockingPipe:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._address, self._channel = endpoint.address, endpoint.channel()
+        batches = (
+            ([cygrpc.SendInitialMetadataOperation(endpoint.metadata, 0)], OPENED),
+            ([cygrpc.ReceiveInitialMetadataOperation(0)], OPENED),
+            ([cygrpc.ReceiveStatusOnClientOperation(0)], ENDED),
+        )
+        self._call = self._channel._channel.segregated_call(
+            0, CONTROL.encode(), None, None, endpoint.metadata, None, batches
+        )
+        self._alarm = Alarm(partial(self._call.operate, (), WOKEN))  # an empty batch ends at once
+        self._outbox: deque[bytes] = deque()  # the first is being sent
+        self._receiving = self._interrupted = False
+        self._end: ClientError | None = None
+        self._waiting = threading.RLock()  # the call's queue is freed with its last event
+
+    def put(self, request: bytes) -> None:
+        self._outbox.append(request)
+        if len(self._outbox) == 1:
+            self._send()
+
+    async def get(self, due: float) -> bytes | ClientError | None:
+        with self._waiting:
+            try:
+                return self._next(due)
+            except BaseException:  # Ctrl-C may have cost an event, or the whole queue
+                self._interrupted, self._receiving = True, False
+                self._end = Unavailable("a step was interrupted")
+                raise
+
+    async def close(self) -> None:
+        self._alarm.close()
+        self._call.cancel(cygrpc.StatusCode.cancelled, "the plant hung up")
+        with self._waiting:
+            self._receiving, self._end = False, Unavailable("the plant hung up")
+            # A batch is accepted only while another is unfinished, so each one proves two events.
+            while not self._interrupted and self._call.operate((), WOKEN):
+                self._call.next_event(), self._call.next_event()
+        self._channel.close()
+
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        time.sleep(seconds)
+
+    def _send(self) -> None:
+        self._call.operate((cygrpc.SendMessageOperation(self._outbox[0], 0),), SENT)
+
+    def _next(self, due: float) -> bytes | ClientError | None:
+        if not (self._receiving or self._end):
+            self._receiving = self._call.operate((cygrpc.ReceiveMessageOperation(0),), RECEIVED)
+        self._alarm.set(due)
+        while self._receiving or not self._end:
+            event = self._call.next_event()
+            if event.tag == SENT:
+                self._outbox.popleft()
+                if self._outbox:
+                    self._send()
+            elif event.tag == RECEIVED:
+                self._receiving = False
+                if (reply := event.batch_operations[0].message()) is not None:
+                    return reply
+            elif event.tag == ENDED:
+                status = event.batch_operations[0]
+                self._end = translate(CODES[status.code()], status.details(), self._address)
+            elif event.tag == WOKEN and time.monotonic() >= due:
+                return None
+        return self._end
