@@ -34,14 +34,14 @@ TURNS, STEPS = 20, 200
 def closed_loop(example, act):
     """Return a function that runs one step of the example's plant, and times only `act`."""
     plant, horizon = example.Plant(0), example.problem.build().schema.horizon
-    idle = np.zeros(len(plant.action_min))
+    drive = bare_solve(example)  # where nothing else does: a plant may be unstable
 
     def step():
         forecast = plant.forecast(horizon)
-        started = time.perf_counter()
-        action = act(plant.state, forecast if forecast.size else None)
+        rows, started = forecast if forecast.size else None, time.perf_counter()
+        action = act(plant.state, rows)
         seconds = time.perf_counter() - started
-        plant.step(idle if action is None else action)
+        plant.step(drive(plant.state, rows) if action is None else action)
         return seconds
 
     return step
@@ -58,20 +58,21 @@ def bare_solve(example):
     return act
 
 
-def compare(title, example, empty, served):
+def compare(title, example, empties, served):
     """`served(explore)` returns a controller. Exploring takes a second solve."""
-    acts = [empty, bare_solve(example), served(False), served(True)]
+    acts = [bare_solve(example), served(False), served(True), *empties.values()]
     loops, times = [closed_loop(example, act) for act in acts], [[] for _ in acts]
     for _ in range(1 + TURNS):
         for loop, seconds in zip(loops, times, strict=True):
             seconds += [loop() for _ in range(STEPS)]
     for level in (50, 99):
-        base, solve, plain, exploring = (1e6 * np.percentile(t[STEPS:], level) for t in times)
-        print(
-            f"{title} {example.problem.name} p{level}: empty {base:.0f} + solve {solve:.0f} µs;"
-            f" step {plain:.0f} µs = {plain / (base + solve):.2f}×;"
-            f" exploring {exploring:.0f} µs = {exploring / (base + solve):.2f}×"
-        )
+        solve, plain, exploring, *bases = (1e6 * np.percentile(t[STEPS:], level) for t in times)
+        for name, base in zip(empties, bases, strict=True):
+            print(
+                f"{title} {example.problem.name} p{level}: {name} {base:.0f} + solve {solve:.0f}"
+                f" µs; step {plain:.0f} µs = {plain / (base + solve):.2f}×;"
+                f" exploring {exploring:.0f} µs = {exploring / (base + solve):.2f}×"
+            )
 
 
 def step(lab):
@@ -90,7 +91,7 @@ def step(lab):
             plant = client.plant(name, f"p{explore}", explore=explore)
             return lambda state, forecast: plant.step(state, forecast, cost=1.0).action
 
-        compare("gRPC", example, empty, served)
+        compare("gRPC", example, {"empty": empty}, served)
 
 
 def http_step(lab):
@@ -111,6 +112,10 @@ def http_step(lab):
         theirs.request("POST", "/empty", b"{}")
         json.loads(theirs.getresponse().read())
 
+    def ignored(*given):
+        """The plant writes the same JSON, which the route never reads."""
+        post(theirs, "/empty", *given, plant="p", memory=None, explore=False)
+
     for example in (linear, home):
 
         def served(explore, path=f"/v1/problems/{example.problem.name}/step"):
@@ -123,7 +128,7 @@ def http_step(lab):
 
             return act
 
-        compare("HTTP", example, empty, served)
+        compare("HTTP", example, {"empty": empty, "empty, same request": ignored}, served)
 
 
 def batch(lab):

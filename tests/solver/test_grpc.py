@@ -188,3 +188,38 @@ def test_a_full_replica_refuses_plants_but_stays_healthy():
 def test_a_second_server_cannot_share_the_port(server):
     with pytest.raises(RuntimeError, match="Failed to bind"), replica(grpc=server.grpc):
         pass
+
+
+def test_bytes_that_are_no_request_end_only_their_own_stream(server, client, group):
+    plant = client.plant("linear", "p", group, deadline=PATIENT)
+    with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as refusal:
+        list(channel.stream_stream("/mpcloop.v1.Solver/Control")(iter([b"\xff\xff"])))
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert plant.step(STATE).status == "solved"
+
+
+def test_a_fault_of_ours_ends_only_its_own_stream(server, client, group, monkeypatch):
+    plant, other = (client.plant("linear", name, group, deadline=PATIENT) for name in "pq")
+    plant.step(STATE)
+    with monkeypatch.context() as patch:
+        patch.setattr(server.service, "answer", lambda _: 1 / 0)
+        assert plant.step(STATE).fallback
+    assert other.step(STATE).status == "solved"
+
+
+def test_it_stops_while_a_step_is_still_on_a_thread():
+    started, release = threading.Event(), threading.Event()
+
+    def stuck(_):
+        started.set()
+        release.wait(PATIENT)
+        return answer(_)
+
+    with replica() as server, grpc.insecure_channel(server.address) as channel:
+        answer, server.service.answer = server.service.answer, stuck
+        request = pb.ControlRequest(problem="linear", plant="p", flush=True)
+        replies = SolverStub(channel).Control(iter([request]))
+        assert started.wait(PATIENT)
+        threading.Timer(1.5, release.set).start()
+    with pytest.raises(grpc.RpcError):
+        next(replies)

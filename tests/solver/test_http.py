@@ -1,4 +1,5 @@
 import json
+import socket
 
 import numpy as np
 import pytest
@@ -109,3 +110,30 @@ def test_an_operators_theta_must_be_solvable_and_is_then_served(http, group):
     assert refusal.status_code == 422 and "fails" in refusal.json()["detail"]
     assert http.put(path + "theta", params={"group": group}, json={"theta": {"gain": 2}}).is_success
     wait_until(lambda: http.post(path + "step", json=body).json()["theta_version"] == 1)
+
+
+def test_steps_on_one_connection_are_answered_in_order_whichever_way_they_go(server, group):
+    def request(number, **extra):
+        body = {"plant": "p", "group": group, "state": STATE, "episode": 7, "number": number}
+        data = json.dumps(body | {"deadline": PATIENT} | extra).encode()
+        head = f"POST {STEP} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
+        return head.encode() + data
+
+    def answer():
+        status, length = replies.readline().split()[1], 0
+        while (line := replies.readline()) != b"\r\n":
+            length = int(line[15:]) if line.startswith(b"content-length:") else length
+        return int(status), json.loads(replies.read(length)).get("number")
+
+    with socket.create_connection(server.http, PATIENT) as connection:
+        replies = connection.makefile("rb")
+        for first in (0, 10):  # the group is new only the first time
+            mixed = [{}, {"flush": True}, {}, {"state": [1]}, {}, {}]
+            connection.sendall(b"".join(request(first + k, **e) for k, e in enumerate(mixed)))
+            expected = [(422, None) if k == 3 else (200, first + k) for k in range(6)]
+            assert [answer() for _ in mixed] == expected
+        for byte in request(20):
+            connection.sendall(bytes([byte]))
+        assert answer() == (200, 20)
+    wait_until(lambda: len(stored(server.store, LINEAR, group)) == 11)
+    assert stored(server.store, LINEAR, group)["step"].tolist()[5:] == [10, 11, 12, 14, 15, 20]

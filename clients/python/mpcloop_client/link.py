@@ -75,6 +75,7 @@ class RemoteLink:
         self._stream: Stream | None = None
         self._backoff = Backoff()
         self._error: ClientError = Unavailable("not connected")
+        self._closed = False
 
     async def exchange(
         self, request: ControlRequest, backlog: Backlog, wait: float, insist: bool
@@ -93,11 +94,17 @@ class RemoteLink:
         raise self._error.with_traceback(None)
 
     async def close(self) -> None:
+        self._closed = True
+        await self._hang_up()
+
+    async def _hang_up(self) -> None:
         stream, self._stream = self._stream, None
         if stream:
             await stream.pipe.close()
 
     def _open(self, request: ControlRequest, backlog: Backlog) -> Stream:
+        if self._closed:  # by another thread or task, during this call
+            raise ValueError(f"plant {request.plant!r} is closed")
         endpoint = self._endpoints[self._next % len(self._endpoints)]
         stream = self._stream = Stream(self._kind(endpoint), endpoint.address)
         steps, dropped = backlog.resend()
@@ -109,11 +116,11 @@ class RemoteLink:
 
     async def _ask(self, stream: Stream, request: ControlRequest, due: float) -> Reply | None:
         """Return None if this replica is lost, and there is time to try another."""
-        stream.send(request)
         try:
+            stream.send(request)
             reply = await stream.receive(due)
         except InvalidInput:
-            await self.close()
+            await self._hang_up()
             raise
         except Late as error:
             if stream.silent:
@@ -122,10 +129,13 @@ class RemoteLink:
         except ClientError as error:
             await self._leave(error)
             return None
+        except BaseException:  # Ctrl-C, say: replies can no longer be matched to requests
+            await self._hang_up()
+            raise
         if self._backoff.until > 0:
             self._backoff = Backoff()
         return reply
 
     async def _leave(self, error: ClientError) -> None:
         self._next, self._error = self._next + 1, error
-        await self.close()
+        await self._hang_up()

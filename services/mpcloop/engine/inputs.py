@@ -141,7 +141,7 @@ def nonnegative(value: Any, field: str) -> float:
 def seconds(deadline: Any) -> float:
     if deadline is None:
         return math.inf
-    if not isinstance(deadline, Real) or math.isnan(deadline):
+    if not isinstance(deadline, (float, Real)) or math.isnan(deadline):  # `Real` alone is slow
         raise InputError("deadline", f"expected a number of seconds, got {deadline!r:.60}")
     return float(deadline)
 

@@ -51,6 +51,8 @@ class Fields:
 
     def named(self, flat: Array) -> dict[str, Any]:
         """Split the last axis by name, into plain floats and lists."""
+        if flat.ndim == 1 and not any(self.shapes.values()):
+            return dict(zip(self.shapes, flat.tolist(), strict=True))
         return {
             name: flat[..., self.slices[name]].reshape(flat.shape[:-1] + shape).tolist()
             for name, shape in self.shapes.items()
@@ -86,25 +88,25 @@ class Fields:
             if default is None:
                 raise InputError(field, f"is missing: expected {self._expected()}")
             return default
-        if isinstance(value, Mapping):
+        if not isinstance(value, (np.ndarray, list)) and isinstance(value, Mapping):  # it is slow
             flat = self._gather(value, axes, default, field)
         else:
             flat = self._shaped(numbers(value, field), axes, field)
         finite = np.isfinite(flat)
-        if not finite.all():
+        if np.count_nonzero(finite) < flat.size:  # quicker than `all`
             *row, column = np.argwhere(~finite)[0]
             where = f" in row {', '.join(map(str, row))}" if row else ""
             raise InputError(field, f"{self.labels[column]} is {flat[*row, column]}{where}")
         return np.ascontiguousarray(flat)
 
     def _shaped(self, array: Array, axes: int, field: str) -> Array:
+        if array.shape[-1:] == (self.size,) and array.ndim <= axes + 1:
+            return array
         if self.size == 1 and array.ndim <= axes and array.shape[-1:] != (1,):
             return array[..., None]
         if array.shape == (self.size, 1) and self.size > 1:  # a column, as CasADi returns
             return array[:, 0]
-        if array.shape[-1:] != (self.size,) or array.ndim > axes + 1:
-            raise InputError(field, f"expected {self._expected()}, got shape {array.shape}")
-        return array
+        raise InputError(field, f"expected {self._expected()}, got shape {array.shape}")
 
     def _gather(self, parts: Mapping, axes: int, default: Array | None, field: str) -> Array:
         for name in parts:

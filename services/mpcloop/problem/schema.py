@@ -143,7 +143,8 @@ class Schema:
         """Return a checked forecast of 1, N or N + 1 rows."""
         if forecast is None and self.forecasts.size == 0:
             return np.zeros((1, 0))
-        rows = np.atleast_2d(self.forecasts.table(forecast, 1 + batch_axes))
+        rows = self.forecasts.table(forecast, 1 + batch_axes)
+        rows = rows if rows.ndim > 1 else rows[None]
         if rows.shape[-2] not in (1, self.horizon, self.horizon + 1):
             expected = f"1, {self.horizon} or {self.horizon + 1} rows"
             raise InputError("forecast", f"expected {expected}, got {rows.shape[-2]}")

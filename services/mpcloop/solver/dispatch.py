@@ -1,8 +1,8 @@
 """Where a request runs: on the network's thread if it is quick, on another if not, or not at all.
 
 A thread for every plant would spend more on passing the GIL around than on small solves. But no
-plant may wait long for another, so a step gets only `QUICK_SECONDS` there. Steps are pure until they
-are logged, so one that runs out of that is simply done again on another thread.
+plant may wait long for another, so a step gets only `QUICK_SECONDS` there. Steps are pure until
+they are logged, so one that runs out of that is simply done again on another thread.
 """
 
 from collections.abc import Callable
@@ -33,24 +33,33 @@ class Dispatcher:
         self._slow: set[str] = set()
 
     def step(self, request: ControlRequest) -> Answer | Future[Answer]:
-        arrived = perf_counter()
-        deadline = quotas.seconds(request.deadline, quotas.STEP_DEADLINE)
-        due = arrived + deadline
-        if request.flush or not self.service.heads.has(request.problem, request.group):
+        due = perf_counter() + quotas.seconds(request.deadline, quotas.STEP_DEADLINE)
+        if answer := self.at_once(request):
+            return answer
+        if self._needs_store(request):
             return self._waits.submit(self._answer_by, request, due)
-        if request.resent or request.dropped:
-            return self._steps.submit(self._answer_by, request, due)
-        if request.problem not in self._slow:
-            request.deadline = min(deadline, QUICK_SECONDS)
-            answer = self.service.answer(request)
-            in_time = perf_counter() - arrived < SOLVING_SHARE * QUICK_SECONDS
-            if in_time or deadline <= QUICK_SECONDS:
-                return answer
-        return self._steps.submit(self._measure, request, due)
+        resends = request.resent or request.dropped
+        return self._steps.submit(self._answer_by if resends else self._measure, request, due)
+
+    def at_once(self, request: ControlRequest) -> Answer | None:
+        """Answer on this thread, or return None and leave no trace."""
+        slow = request.problem in self._slow or request.resent or request.dropped
+        if slow or self._needs_store(request):
+            return None
+        started, deadline = perf_counter(), quotas.seconds(request.deadline)
+        request.deadline = min(deadline, QUICK_SECONDS)
+        answer = self.service.answer(request)
+        if perf_counter() - started < SOLVING_SHARE * QUICK_SECONDS or deadline <= QUICK_SECONDS:
+            return answer
+        self._slow.add(request.problem)
+        return None
 
     def close(self) -> None:
         for pool in (self._steps, self._waits, self.solves):
             pool.close()
+
+    def _needs_store(self, request: ControlRequest) -> bool:
+        return request.flush or not self.service.heads.has(request.problem, request.group)
 
     def _answer_by(self, request: ControlRequest, due: float) -> Answer:
         # Time in the queue counts, so an overloaded worker sheds load by falling back.

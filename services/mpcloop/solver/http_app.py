@@ -1,6 +1,5 @@
 """The HTTP application: `solve` and `step`, probes, and the monitor behind the tokens."""
 
-import re
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -9,29 +8,25 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mpcloop.monitor import router
-from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.http_bodies import Refusal, SolveAnswer, SolveBody, StepAnswer, StepBody
 from mpcloop.solver.http_control import HttpControl
-from mpcloop.solver.http_guard import Guard, respond
+from mpcloop.solver.http_guard import Guard
 from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Tokens
 from mpcloop.solver.solvability import check_solvable
 from mpcloop.store import Group, Store
 from mpcloop_client.errors import Denied
 
-STEP_PATH = re.compile(r"/v1/problems/([^/]+)/step")
 REFUSALS: dict[int | str, Any] = {
     status: {"model": Refusal} for status in (401, 403, 404, 409, 413, 422, 429, 503)
 }
 BEARER = HTTPBearer(auto_error=False)  # only to put the scheme in the OpenAPI document
 
 
-def application(dispatcher: Dispatcher, store: Store, tokens: Tokens) -> ASGIApp:
+def application(service: Service, control: HttpControl, store: Store, tokens: Tokens) -> Guard:
     app = FastAPIOffline(title="mpcloop", version=version("mpcloop"), redoc_url=None)
-    service, control = dispatcher.service, HttpControl(dispatcher, tokens)
     _add_control(app, control, "solve", "Solve once; nothing is logged", SolveBody, SolveAnswer)
     _add_control(app, control, "step", "Control a plant, and log the step", StepBody, StepAnswer)
     _add_probes(app, service)
@@ -53,7 +48,7 @@ def application(dispatcher: Dispatcher, store: Store, tokens: Tokens) -> ASGIApp
     app.include_router(
         router(store, models, service.meter, check_theta, read=read, operate=operate)
     )
-    return Guard(_StepLane(app, control), any_host=bool(tokens))
+    return Guard(app, any_host=bool(tokens))
 
 
 def _add_control(
@@ -98,25 +93,3 @@ def _add_probes(app: FastAPI, service: Service) -> None:
             return JSONResponse({"status": "ready"})
         reason = "stopping" if service.draining else "θ is unknown until the store answers"
         return JSONResponse({"detail": reason}, 503)
-
-
-class _StepLane:
-    """Answers a plain `POST step` itself, as FastAPI's routing takes longer than a small solve."""
-
-    def __init__(self, app: ASGIApp, control: HttpControl) -> None:
-        self._app, self._control = app, control
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["method"] == "POST" and STEP_PATH.fullmatch(scope["path"])
-        headers = dict(scope["headers"])
-        if not path or scope["query_string"] or b"content-length" not in headers:
-            return await self._app(scope, receive, send)
-        body, more = b"", True
-        while more:
-            message = await receive()
-            if message["type"] != "http.request":
-                return None
-            body, more = body + message.get("body", b""), message.get("more_body", False)
-        authorization = headers.get(b"authorization", b"").decode("latin-1")
-        answer = await self._control.answer("step", path[1], "default", body, authorization)
-        return await respond(send, *answer)

@@ -2,6 +2,7 @@
 
 import asyncio
 import binascii
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -47,7 +48,7 @@ class HttpControl:
             self._tokens.admit(authorization)
             self._service.served(name)
             answer = await (self._step if route == "step" else self._solve)(name, group, body)
-            return 200, to_json(answer, inf_nan_mode="null", fallback=_plain)
+            return 200, _json(answer)
         except (InputError, ValidationError) as error:
             self._service.count("invalid", name)
             fault = error if isinstance(error, InputError) else _first_fault(error)
@@ -57,18 +58,35 @@ class HttpControl:
                 self._service.count("refused", name)
             return STATUSES[type(error)], to_json({"detail": str(error)})
 
+    def step_at_once(
+        self, name: str, authorization: str, body: bytearray
+    ) -> tuple[bytes, Callable[[], None]] | None:
+        """Return a step's JSON and bookkeeping, or None to leave it and its faults to `answer`."""
+        try:
+            self._tokens.admit(authorization)
+            answer = self._dispatcher.at_once(_control_request(name, "default", body))
+            return answer and (_json(self._stepped(name, answer[0])), answer[1])
+        except Exception:
+            return None
+
     async def _solve(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
         body = SolveBody.model_validate_json(raw)
         body.group = body.group or group
         request = SolveRequest(name, **dict(body))
-        solution = await asyncio.wrap_future(self._dispatcher.solves.submit(self._service.solve, request))
+        solution = await asyncio.wrap_future(
+            self._dispatcher.solves.submit(self._service.solve, request)
+        )
         return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
 
     async def _step(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
-        request = _control_request(name, group, StepBody.model_validate_json(raw))
-        outcome = self._dispatcher.step(request)
-        reply, finish = await asyncio.wrap_future(outcome) if isinstance(outcome, Future) else outcome
+        outcome = self._dispatcher.step(_control_request(name, group, raw))
+        reply, finish = (
+            await asyncio.wrap_future(outcome) if isinstance(outcome, Future) else outcome
+        )
         asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
+        return self._stepped(name, reply)
+
+    def _stepped(self, name: str, reply: Reply) -> dict[str, Any]:
         found = self._common(name, reply)
         if len(reply.estimate):
             states = self._service.served(name).schema.states
@@ -98,7 +116,8 @@ class HttpControl:
         return found
 
 
-def _control_request(name: str, group: str, body: StepBody) -> ControlRequest:
+def _control_request(name: str, group: str, raw: bytes | bytearray) -> ControlRequest:
+    body = StepBody.model_validate_json(raw)
     try:
         memory = binascii.a2b_base64(body.memory or "", strict_mode=True)
     except ValueError:
@@ -126,6 +145,10 @@ def _first_fault(error: ValidationError) -> InputError:
     fault = min(error.errors(include_input=False), key=lambda e: e["type"] != "extra_forbidden")
     reason = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
     return InputError(str(fault["loc"][0])[:60] if fault["loc"] else "body", reason)
+
+
+def _json(answer: dict[str, Any]) -> bytes:
+    return to_json(answer, inf_nan_mode="null", fallback=_plain)
 
 
 def _plain(value: np.ndarray | np.generic) -> Any:

@@ -1,11 +1,11 @@
 """What stands between the network and the HTTP routes."""
 
 import ipaddress
-import json
 import re
 from functools import lru_cache
 
 from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mpcloop.solver import quotas
@@ -26,14 +26,14 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        if refusal := self._refusal(headers):
-            await respond(send, refusal[0], json.dumps({"detail": refusal[1]}).encode())
+        if refusal := self.refusal(headers):
+            await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send)
         elif b"transfer-encoding" in headers:
             await self._app(scope, _counting(receive), send)
         else:
             await self._app(scope, receive, send)
 
-    def _refusal(self, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
+    def refusal(self, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
         if not self._any_host and not _is_local(host):
             return 403, "without tokens, this service answers only as localhost"
@@ -44,12 +44,6 @@ class Guard:
         if int(headers.get(b"content-length", 0)) > quotas.HTTP_BODY_BYTES:
             return 413, TOO_LARGE
         return None
-
-
-async def respond(send: Send, status: int, body: bytes) -> None:
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
 
 
 @lru_cache(64)

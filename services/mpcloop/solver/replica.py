@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import uvicorn
@@ -10,6 +11,8 @@ from mpcloop.problem import Model, Problem
 from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.grpc_server import GrpcServer
 from mpcloop.solver.http_app import application
+from mpcloop.solver.http_control import HttpControl
+from mpcloop.solver.http_lane import StepLane
 from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Settings
 from mpcloop.store import Store
@@ -24,9 +27,12 @@ class Replica:
         self.service, self._settings = Service(problems, store), settings
         self._dispatcher = Dispatcher(self.service, settings.max_streams)
         self.service.meter.gauge("streams", lambda: self._dispatcher.streams.used)
+        control = HttpControl(self._dispatcher, settings.tokens)
+        app = application(self.service, control, store, settings.tokens)
         self._http = uvicorn.Server(
             uvicorn.Config(
-                application(self._dispatcher, store, settings.tokens),
+                app,
+                http=partial(StepLane, app, control),  # type: ignore[arg-type]
                 interface="asgi3",
                 lifespan="off",
                 ws="none",

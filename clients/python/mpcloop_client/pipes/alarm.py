@@ -34,5 +34,7 @@ class Alarm:
             else:
                 ring()
             with suppress(Empty):
-                if not self._news.get(timeout=min(left, threading.TIMEOUT_MAX) if left > 0 else None):
+                if not self._news.get(
+                    timeout=min(left, threading.TIMEOUT_MAX) if left > 0 else None
+                ):
                     return

@@ -1,8 +1,5 @@
 """The control stream's messages."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from mpcloop_client import mpcloop_pb2 as pb
@@ -44,18 +41,31 @@ def encode_control(request: ControlRequest) -> bytes:
 
 def decode_control(data: bytes) -> ControlRequest:
     message = pb.ControlRequest.FromString(data)
-    request = ControlRequest("", "default", "")
-    for field, value in message.ListFields():
-        reader = _READERS.get(name := field.name)
-        setattr(request, name, reader(value, name) if reader else value)
-    return request
+    has = message.HasField
+    return ControlRequest(
+        message.problem,
+        message.group or "default",
+        message.plant,
+        read(message.constants, "constants") if has("constants") else None,
+        _read_step(message.step) if has("step") else None,
+        message.memory,
+        message.deadline if has("deadline") else None,
+        message.explore or not has("explore"),
+        message.gradients,
+        message.trajectories,
+        [_read_step(step) for step in resent] if (resent := message.resent) else (),
+        message.dropped,
+        message.flush,
+        message.interface,
+    )
 
 
 def _write_step(step: Step, message: pb.Step) -> None:
     message.episode, message.number = step.episode, step.number
-    for name in ("cost", "time"):
-        if (number := getattr(step, name)) is not None:
-            setattr(message, name, number)
+    if step.cost is not None:
+        message.cost = step.cost
+    if step.time is not None:
+        message.time = step.time
     for name in ("state", "measurement", "forecast", "applied", "action"):
         if (values := getattr(step, name)) is not None:
             write(values, getattr(message, name))
@@ -64,19 +74,22 @@ def _write_step(step: Step, message: pb.Step) -> None:
         message.source, message.theta_version = step.source, step.theta_version
 
 
-def _read_step(message: pb.Step, _: str) -> Step:
-    step = Step(None)
-    for field, value in message.ListFields():
-        name = field.name
-        setattr(step, name, read(value, name) if type(value) is pb.Array else value)
-    return step
-
-
-_READERS: dict[str, Callable[[Any, str], Any]] = {
-    "constants": read,
-    "step": _read_step,
-    "resent": lambda steps, name: [_read_step(step, name) for step in steps],
-}
+def _read_step(message: pb.Step) -> Step:
+    has = message.HasField
+    return Step(
+        read(message.state, "state") if has("state") else None,
+        read(message.forecast, "forecast") if has("forecast") else None,
+        message.cost if has("cost") else None,
+        read(message.applied, "applied") if has("applied") else None,
+        message.end,
+        message.episode,
+        message.number,
+        message.time if has("time") else None,
+        read(message.action, "action") if has("action") else None,
+        message.source,
+        message.theta_version,
+        read(message.measurement, "measurement") if has("measurement") else None,
+    )
 
 
 def encode_reply(reply: Reply) -> bytes:

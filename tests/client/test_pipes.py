@@ -1,0 +1,88 @@
+"""The blocking pipe drives grpcio by hand, so it must clean up and wake up by itself."""
+
+import math
+import queue
+import random
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from mpcloop_client import connect
+from mpcloop_client.pipes.alarm import Alarm
+from tests.replicas import PATIENT, STATE, SolverProcess, replica
+from tests.servers import wait_until
+
+INTERRUPTED = """
+import signal, sys
+from mpcloop_client import connect
+
+with connect(sys.argv[1], timeout=30) as client:
+    plant = client.plant("linear", "p", deadline=30)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for k in range(40):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.002 + k * 1e-5)
+            while True:
+                plant.step([0.9, 0.5])
+        except KeyboardInterrupt:
+            reply = plant.step([0.3, 0.1], trajectories=True)
+            assert reply.status == "solved" and list(reply.states[0]) == [0.3, 0.1], reply
+print("still in control")
+"""
+
+
+def test_an_alarm_rings_for_the_last_time_set_and_never_early():
+    rings, rng = queue.SimpleQueue(), random.Random(0)
+    alarm = Alarm(lambda: rings.put(time.monotonic()))
+    for _ in range(100):
+        alarm.set(time.monotonic() + rng.choice([1e3, 1e12, math.inf]))
+        due = time.monotonic() + rng.uniform(-0.001, 0.002)
+        alarm.set(due)
+        while rings.get(timeout=PATIENT) < due:  # the last round's may have rung twice
+            pass
+    alarm.set(time.monotonic() + 1e3)
+    quiet_from = time.monotonic() + 0.05
+    time.sleep(0.2)
+    alarm.close()
+    assert all(rings.get() < quiet_from for _ in range(rings.qsize()))
+
+
+def test_closed_plants_leave_no_threads_or_sockets():
+    def held():
+        alarms = sum(thread.name == "alarm" for thread in threading.enumerate())
+        return alarms, psutil.Process().num_fds()
+
+    with replica() as server, connect(server.address, timeout=PATIENT) as client:
+        client.plant("linear", "first").close()
+        before = held()
+        for k in range(30):
+            with client.plant("linear", f"p{k}", deadline=PATIENT) as plant:
+                plant.step(STATE)
+        wait_until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
+        wait_until(lambda: server.service.meter.report().gauges["streams"] == 0)
+
+
+def test_after_ctrl_c_in_a_step_the_next_gets_its_own_reply(spawn):
+    with replica() as server:
+        program = spawn(sys.executable, "-c", INTERRUPTED, server.address)
+        assert program.process.wait(4 * PATIENT) == 0, program.output
+        assert "still in control" in program.output
+
+
+def test_another_thread_may_close_a_plant_that_waits(spawn, tmp_path):
+    server = SolverProcess(spawn, tmp_path / "store.db").wait()
+    plant = connect(server.address, timeout=PATIENT).plant("linear", "p", deadline=PATIENT)
+    server.program.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.1)
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(plant.step, STATE)
+        time.sleep(0.1)
+        plant.close()
+        with pytest.raises(ValueError, match="is closed"):
+            waiting.result(PATIENT / 2)
+    server.program.process.send_signal(signal.SIGCONT)
