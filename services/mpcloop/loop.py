@@ -18,6 +18,7 @@ class Loop:
     """Nothing runs in the background: θ changes only in `learn()`, and a seed repeats a run.
 
     With a `store` URL, steps and versions outlive the loop, and a later one carries on from them.
+    `discount` is that of the cost which learning minimises, if it is not the MPC's.
     """
 
     def __init__(
@@ -27,13 +28,14 @@ class Loop:
         seed: int | None = 0,
         store: str = "memory:",
         approve: str = "auto",
+        discount: float | None = None,
     ) -> None:
         self.schema = problem.build().schema
         self._store, self._settings = Store(store), (method, seed, approve)
         # A simulated plant often has the same seed. Exploration must not repeat its very noise.
         exploration = int(np.random.SeedSequence(seed).generate_state(1)[0])
         self._service = Service([problem], self._store, seed=exploration)
-        self._equations = Equations(self._service.served(self.schema.name).controller)
+        self._equations = Equations(self._service.served(self.schema.name).controller, discount)
         self._learners: dict[str, Learner] = {}
         self._learner("default")
         self._equations.prepare()

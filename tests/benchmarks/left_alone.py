@@ -1,11 +1,12 @@
 """Can learning be left alone with a plant? Every θ is scored as in learn.py.
 
-python left_alone.py long      50,000 steps: how far above its best does it end?
+python left_alone.py long      50,000 steps: how far above its best does each method end?
 python left_alone.py optimum   started at the optimum: is a worse θ ever promoted?
 python left_alone.py weather   is a good θ rolled back when the weather changes?
 """
 
 import argparse
+from itertools import product
 
 import numpy as np
 import plants
@@ -13,6 +14,9 @@ from learn import TASKS, score
 
 from mpcloop import Loop
 from mpcloop.store import Outcome
+
+METHODS = ["twin", "fit", "q-learning", "policy-gradient", "bayesian"]
+RUNS = 20
 
 
 class Run:
@@ -45,11 +49,23 @@ class Run:
 
 
 def long(args):
-    for name in args.plants or ["Linear", "Battery"]:
-        run = Run(name, 0, args.method)
-        run.learn(rounds=25, steps=2000)
-        scores = run.scores()
-        print(f"{name}: {len(scores) - 1} versions; best {scores.min():.4g}, last {scores[-1]:.4g}")
+    for method in args.methods or METHODS:
+        for name in args.plants or ["Linear", "Battery"]:
+            scores = [left_running(Run(name, seed, method)) for seed in range(args.runs or 3)]
+            ends = (
+                f"{last:.4g} ({last / min([*earlier, last]) - 1:+.1%})" for *earlier, last in scores
+            )
+            print(f"{method} on {name} ends at", *ends, "against its best", flush=True)
+
+
+def left_running(run):
+    """Return the score of each θ that was learned, in order. A trial is not one."""
+    thetas = [run.loop.theta]
+    for _ in range(25):
+        run.learn(rounds=1, steps=2000)
+        if not np.array_equal(thetas[-1], run.loop.theta):
+            thetas.append(run.loop.theta)
+    return [score(run.task, run.problem, theta) for theta in thetas]
 
 
 def optimum(args):
@@ -60,16 +76,18 @@ def optimum(args):
             "correction.terminal_gradient": [-1.6],
         },
     }
-    for name in args.plants or best:
+    for method, name in product(args.methods or ["twin"], args.plants or best):
         worst = []
-        for seed in range(args.runs):
-            run = Run(name, seed, args.method)
+        for seed in range(args.runs or RUNS):
+            run = Run(name, seed, method)
             run.start_at(best[name])
             run.learn(rounds=5, steps=400)
             scores = run.scores()[1:]
             worst.append(scores.max() / scores[0] - 1)
         harmed = sum(excess > 0.02 for excess in worst)
-        print(f"{name}: {harmed} of {args.runs} runs promoted a θ over 2% worse", end=" ")
+        print(
+            f"{method} on {name}: {harmed} of {len(worst)} runs promoted a θ over 2% worse", end=" "
+        )
         print(f"than {scores[0]:.4g} (the worst by {max(worst):.1%})", flush=True)
 
 
@@ -89,7 +107,7 @@ def weather(args):
     head = teacher.loop.group().head()
     good = head.candidate or head.stable
     rolled_back = 0
-    for seed in range(args.runs):
+    for seed in range(runs := args.runs or RUNS):
         run = Run("Home", seed, "fit", ColdSpell(seed))
         run.start_at(good.fitted)
         run.drive(500)
@@ -102,15 +120,15 @@ def weather(args):
         rolled_back += any(d.outcome == Outcome.ROLLED_BACK for d in group.decisions())
     scores = (score(run.task, run.problem, theta) for theta in (good.theta, good.fitted))
     print("Home: a θ of {:.4g}, in place of {:.4g},".format(*scores), end=" ")
-    print(f"was rolled back in {rolled_back} of {args.runs} runs")
+    print(f"was rolled back in {rolled_back} of {runs} runs")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=["long", "optimum", "weather"])
     parser.add_argument("--plants", nargs="+", choices=TASKS)
-    parser.add_argument("--method", default="twin")
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--methods", nargs="+", choices=METHODS)
+    parser.add_argument("--runs", type=int, help="Seeds, from 0: 3 long runs, or 20 others")
     args = parser.parse_args()
     {"long": long, "optimum": optimum, "weather": weather}[args.trial](args)
 

@@ -2,7 +2,6 @@
 
 python methods.py steps      q-learning and policy-gradient on Linear and Battery, with CPU seconds
 python methods.py episodes   bayesian on Battery, for 60 episodes of 200 steps
-python methods.py long       50,000 steps: how far above its best θ does each method end?
 python methods.py pendulum   `mpcloop train` on Pendulum-v1, against the MPC with the true values
 """
 
@@ -50,28 +49,6 @@ def episodic(method, seed):
         return score(task, problem, loop.theta), seconds
 
 
-def long(args):
-    for method in args.methods or ["q-learning", "policy-gradient", "bayesian"]:
-        for name in ("Linear", "Battery"):
-            scores = left_running(TASKS[name], method, args.seeds[0])
-            print(f"{method} on {name}: best {min(scores):.4g}, last {scores[-1]:.4g}", flush=True)
-
-
-def left_running(task, method, seed):
-    """Return the score of each θ that was learned, in order. A trial is not one."""
-    problem, plant, cost, thetas = task.problem(), task.plant(seed), None, []
-    problem.learn_corrections()
-    with Loop(problem, method, seed) as loop:
-        link = loop.plant()
-        for _ in range(25):
-            for _ in range(2000):
-                cost = plant.step(link.step(plant.state, cost=cost).action)
-            loop.learn()
-            if not (thetas and np.array_equal(thetas[-1], loop.theta)):
-                thetas.append(loop.theta)
-    return [score(task, problem, theta) for theta in thetas]
-
-
 def swing(args):
     print(f"true values: {mean_return({'mass': 1, 'length': 1}):.1f}")
     for method in args.methods or ["twin"]:
@@ -112,7 +89,7 @@ def report(title, runs):
 
 
 def main():
-    figures = {"steps": steps, "episodes": episodes, "long": long, "pendulum": swing}
+    figures = {"steps": steps, "episodes": episodes, "pendulum": swing}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)
     parser.add_argument("--methods", nargs="+")

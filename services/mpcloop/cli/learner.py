@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -20,8 +21,17 @@ METHODS = (
     "adaptive-lqr",
 )
 
-flags = options.together(
+objective = options.together(
     options.option("--method", type=click.Choice(METHODS), default="twin", help="How to learn."),
+    options.option(
+        "--discount",
+        type=click.FloatRange(0, 1, min_open=True),
+        show_default="the MPC's own",
+        help="Of the cost that learning minimises; 1 for its mean.",
+    ),
+)
+flags = options.together(
+    objective,
     options.option(
         "--approve",
         type=click.Choice(["auto", "manual"]),
@@ -37,9 +47,7 @@ flags = options.together(
 @options.store
 @flags
 @options.log_format
-def command(
-    files: tuple[str, ...], store: str, method: str, approve: str, seed: int | None, log_format: str
-) -> None:
+def command(files: tuple[str, ...], store: str, log_format: str, **learning: Any) -> None:
     """Run the learner service: read the plants' steps, improve θ, check it and publish it."""
     options.use_one_thread()
     from mpcloop.cli.loading import load_problems
@@ -53,4 +61,4 @@ def command(
     # A round is safe to abandon at any point, so there is no need to wait for its end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Store(store) as opened:
-        LearnerService(load_problems(files), opened, method, seed, approve).run()
+        LearnerService(load_problems(files), opened, **learning).run()

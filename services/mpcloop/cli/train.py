@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mpcloop.cli import options
-from mpcloop.cli.learner import METHODS
+from mpcloop.cli.learner import objective
 
 if TYPE_CHECKING:
     from mpcloop.cli.environment import Environment, Episode
@@ -31,7 +31,7 @@ SCORING_SEEDS = 10**9  # far from those of training
     show_default="the environment's own limit, or 1000",
     help="Cut episodes short after so many steps.",
 )
-@options.option("--method", type=click.Choice(METHODS), default="twin", help="How to learn.")
+@objective
 @options.option("--seed", type=click.IntRange(0), default=0, help="For environment and learner.")
 @options.option(
     "--score",
@@ -51,6 +51,7 @@ def command(
     episodes: int,
     episode_steps: int | None,
     method: str,
+    discount: float | None,
     seed: int,
     score: int,
     out: Path | None,
@@ -78,7 +79,7 @@ def command(
     constants = names.get("constants") if schema.constants.size else None
     with (
         closing(Environment(env, schema, names, episode_steps)) as environment,
-        Loop(problem, method, seed) as loop,
+        Loop(problem, method, seed, discount=discount) as loop,
     ):
         out = _free_folder(out or Path(time.strftime("train-%Y%m%d-%H%M%S")))
         plant = loop.plant(constants=constants)

@@ -8,19 +8,22 @@ A lean is what is owed at the start, in steps between values: near ½ rounds up,
 With a lean of NaN nothing is ever owed, which is plain rounding.
 
 The kernel reads (u, x, p, next p, marks, θ, c) and writes (cost, breach, next x, a policy's u).
+Each of its vector lanes follows one plant with one lean.
 """
 
 import numba
 import numpy as np
 
-from mpcloop.engine.codegen.calling import call
+from mpcloop.engine.codegen.calling import OPTIONS, call
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.problem import Array
 
 HELPS = 1e-6  # a smaller gain may only be the relaxed solve's own error
 COST, BREACH, NEXT = range(3)
+OWED, WISH, OTHER, REGRET = range(4)  # of each action in each lane
+ACTION, BEFORE, LEAST = range(3)  # the action that a lane is changing, its value, and the breach
 
-inlined = numba.njit(inline="always", error_model="numpy")
+inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -46,44 +49,60 @@ def round_plans(
     Action i takes the first `counts[i]` of `values[i]`.
     """
     (_, horizon, nu), nx, (_, rows, columns) = moves.shape, state.shape[1], forecast.shape
-    slots, at_marks = memory[::LANES], nu + nx + 2 * columns  # one lane is used
+    slots, at_marks = memory.reshape(-1, LANES), nu + nx + 2 * columns
     at_parameters = at_marks + marks.shape[1]
     out, node = slots[at_parameters + parameters.shape[1] :], np.zeros(1, np.int64)
-    owed, wish, other, regret = np.empty(nu), np.empty(nu), np.empty(nu), np.empty(nu)
-    plan = np.empty((horizon, nu))
-    for plant in range(len(moves)):
-        _put(slots, at_parameters, parameters[plant])
-        given, ahead = moves[plant].copy(), forecast[plant % len(forecast)]
-        for attempt, lean in enumerate(leans[plant]):
-            _put(slots, nu, state[plant])
+    notes, plan = np.empty((4, nu, LANES)), np.empty((horizon, nu, LANES))
+    totals, trying = np.empty((2, LANES)), np.empty((3, LANES))
+    given, tries, jobs = moves.copy(), leans.shape[1], leans.size
+    plants, lean = np.empty(LANES, np.intp), np.empty(LANES)
+    for first in range(0, jobs, LANES):
+        used, weight = min(LANES, jobs - first), 1.0
+        for lane in range(LANES):  # spare lanes get valid numbers, since denormals are slow
+            job = first + min(lane, used - 1)
+            plant = plants[lane] = job // tries
+            lean[lane], totals[COST, lane], totals[BREACH, lane] = leans[plant, job % tries], 0, 0
+            slots[at_parameters : at_parameters + parameters.shape[1], lane] = parameters[plant]
+            slots[nu : nu + nx, lane] = state[plant]
             for i in range(nu):
-                owed[i] = lean * (values[i, 1] - values[i, 0]) if abs(lean) > 0 else 0.0
-            total, broken = 0.0, 0.0
-            for k in range(horizon):
-                _put(slots, nu + nx, ahead[min(k, rows - 1)])
-                _put(slots, nu + nx + columns, ahead[min(k + 1, rows - 1)])
-                _put(slots, at_marks, marks[k])
-                if follows_policy:
-                    _run(kernel, memory, node)
-                for i in range(nu):
+                notes[OWED, i, lane] = lean[lane] * (values[i, 1] - values[i, 0])
+        for k in range(horizon):
+            for lane in range(LANES):
+                shared = plants[lane] if len(forecast) > 1 else 0
+                for i in range(columns):
+                    slots[nu + nx + i, lane] = forecast[shared, min(k, rows - 1), i]
+                    slots[nu + nx + columns + i, lane] = forecast[shared, min(k + 1, rows - 1), i]
+                for i in range(marks.shape[1]):
+                    slots[at_marks + i, lane] = marks[k, i]
+            if follows_policy:
+                _run(kernel, memory, node)
+            for i in range(nu):
+                for lane in range(used):
+                    owed = notes[OWED, i, lane] if counts[i] and not np.isnan(lean[lane]) else 0.0
                     own = follows_policy and counts[i] > 0
-                    wish[i] = out[NEXT + nx + i] if own else guide[plant, k, i] + owed[i]
-                    slots[i], regret[i] = given[k, i], np.inf
-                    if np.isnan(slots[i]) and counts[i]:
-                        slots[i], _ = _next_value(values, counts, i, wish[i], np.nan)
-                        other[i], regret[i] = _next_value(values, counts, i, wish[i], slots[i])
-                    elif np.isnan(slots[i]):
-                        slots[i] = wish[i]
-                _repair(kernel, memory, node, slots, out, values, counts, wish, other, regret)
+                    wish = out[NEXT + nx + i, lane] if own else guide[plants[lane], k, i] + owed
+                    move, other, regret = given[plants[lane], k, i], np.nan, np.inf
+                    if np.isnan(move) and counts[i]:
+                        move, _ = _next_value(values, counts, i, wish, np.nan)
+                        other, regret = _next_value(values, counts, i, wish, move)
+                    slots[i, lane], notes[WISH, i, lane] = wish if np.isnan(move) else move, wish
+                    notes[OTHER, i, lane], notes[REGRET, i, lane] = other, regret
+            _repair(kernel, memory, node, slots, out, values, counts, notes, trying, used)
+            for lane in range(used):
                 for i in range(nu):
-                    plan[k, i] = slots[i]
-                    owed[i] = wish[i] - slots[i] if counts[i] and not np.isnan(lean) else 0.0
-                total, broken = total + discount**k * out[COST], broken + out[BREACH]
-                _put(slots, nu, out[NEXT : NEXT + nx])
+                    plan[k, i, lane] = slots[i, lane]
+                    notes[OWED, i, lane] = notes[WISH, i, lane] - slots[i, lane]
+                for i in range(nx):
+                    slots[nu + i, lane] = out[NEXT + i, lane]
+                totals[COST, lane] += weight * out[COST, lane]
+                totals[BREACH, lane] += out[BREACH, lane]
+            weight *= discount
+        for lane in range(used):
+            plant, total, broken = plants[lane], totals[COST, lane], totals[BREACH, lane]
             if not abs(total + broken) < np.inf:
                 total = broken = np.inf
-            if not attempt or (broken, total) < (breach[plant], cost[plant]):
-                moves[plant], cost[plant], breach[plant] = plan, total, broken
+            if not (first + lane) % tries or (broken, total) < (breach[plant], cost[plant]):
+                moves[plant], cost[plant], breach[plant] = plan[:, :, lane], total, broken
 
 
 @inlined
@@ -95,33 +114,45 @@ def _repair(
     out: Array,
     values: Array,
     counts: np.ndarray,
-    wish: Array,
-    other: Array,
-    regret: Array,
+    notes: Array,
+    trying: Array,
+    used: int,
 ) -> None:
-    """Try each action's `other` value, least `regret` first. Leave the stage evaluated."""
-    _run(kernel, memory, node)
-    least, stale = out[BREACH], False
-    while least > HELPS and regret.min() < np.inf:
-        i = regret.argmin()
-        before, slots[i] = slots[i], other[i]
+    """Try each action's other value, least regret first. Leave the stage evaluated."""
+    busy = True
+    trying[ACTION] = -1
+    while busy:
         _run(kernel, memory, node)
-        stale = not (out[BREACH] < least - HELPS or out[BREACH] == 0)
-        slots[i], least = (before, least) if stale else (slots[i], out[BREACH])
-        other[i], regret[i] = _next_value(values, counts, i, wish[i], other[i])
-    if stale:
-        _run(kernel, memory, node)
+        busy = False
+        for lane in range(used):
+            tried, found = int(trying[ACTION, lane]), out[BREACH, lane]
+            if tried < 0 or found < trying[LEAST, lane] - HELPS or found == 0:
+                trying[LEAST, lane] = found
+            else:
+                slots[tried, lane], busy = trying[BEFORE, lane], True
+            trying[ACTION, lane] = -1
+            i = _least_regret(notes, lane) if trying[LEAST, lane] > HELPS else -1
+            if i >= 0:
+                other, wish = notes[OTHER, i, lane], notes[WISH, i, lane]
+                trying[ACTION, lane], trying[BEFORE, lane] = i, slots[i, lane]
+                slots[i, lane], busy = other, True
+                following = _next_value(values, counts, i, wish, other)
+                notes[OTHER, i, lane], notes[REGRET, i, lane] = following
+
+
+@inlined
+def _least_regret(notes: Array, lane: int) -> int:
+    """Return the action, or −1 if none has a value left to try."""
+    found, least = -1, np.inf
+    for i in range(notes.shape[1]):
+        if notes[REGRET, i, lane] < least:
+            found, least = i, notes[REGRET, i, lane]
+    return found
 
 
 @inlined
 def _run(kernel: int, memory: Array, node: np.ndarray) -> None:
     call(kernel, memory.ctypes.data, node.ctypes.data, 1, 0)
-
-
-@inlined
-def _put(slots: Array, start: int, values: Array) -> None:
-    for i in range(len(values)):
-        slots[start + i] = values[i]
 
 
 @inlined

@@ -125,6 +125,9 @@ class Learner:
         proposal = self._method.propose(lesson)
         if proposal is None:
             return f"{self._name} is waiting for {self._method.awaited}"
+        if np.array_equal(proposal.theta, current.theta) and not proposal.trial:
+            self._end_trial(head)
+            return f"{self._name} has found nothing better"
         verdict = self._gate.judge(proposal, current.theta, seen, held_out)
         self._refused = not verdict.passed
         return self._publish(standing, proposal, verdict, steps)
@@ -132,10 +135,8 @@ class Learner:
     def _publish(
         self, standing: Standing, proposal: Proposal, verdict: Verdict, steps: Steps
     ) -> str:
-        head = standing.head
+        head = self._end_trial(standing.head)
         evidence = {"method": self._name, **proposal.evidence, **verdict.evidence}
-        if on_trial(head):
-            head = self.group.rollback(reason="the trial is over", head=head)
         if not verdict.passed:
             self.group.reject(verdict.reason, evidence)
             return f"refused: {verdict.reason}"
@@ -146,6 +147,11 @@ class Learner:
             head, verdict.theta, proposal.fitted, reason, evidence, share, pending=self._manual
         )
         return f"version {head.latest}: {reason}"
+
+    def _end_trial(self, head: Head) -> Head:
+        return (
+            self.group.rollback(reason="the trial is over", head=head) if on_trial(head) else head
+        )
 
     def _thetas_behind(self, data: Transitions, head: Head) -> dict[int, Array]:
         known, self._thetas = self._thetas, {}

@@ -31,10 +31,11 @@ class LearnerService:
         method: str = "twin",
         seed: int | None = None,
         approve: str = "auto",
+        discount: float | None = None,
     ) -> None:
         find_method(method)
         self._store, self._settings = store, (method, seed, approve)
-        self._problems = [Equations(Controller(problem)) for problem in problems]
+        self._problems = [Equations(Controller(problem), discount) for problem in problems]
         self._name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
         self._learners: dict[tuple[str, str], Learner] = {}
         self._leased: dict[Learner, bool] = {}

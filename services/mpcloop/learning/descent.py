@@ -29,7 +29,7 @@ def descend(search: Search, theta: Array, chosen: Indices, longest: Array, solve
         moves = np.zeros((len(LENGTHS), len(theta)))
         moves[:, chosen] = np.outer(LENGTHS, _direction(gradients, metric, limits[chosen]))
         thetas = search.simulator.schema.project_theta(theta + moves)
-        theta = thetas[search.scores(thetas, search.scenarios(share / 2 / len(thetas))).argmin()]
+        theta = search.best(thetas, 0.75 * share)
     return theta
 
 
@@ -39,11 +39,11 @@ def gradient(
     """Return each scenario's gradient of J by the chosen entries (S, d), and the metric (d, d)."""
     twin, nx = simulator.twin, simulator.slope.size
     steps = list(simulator.steps(theta[None], scenarios, gradients=True))
-    weights, scale = simulator.weights(len(steps)), twin.equations.action_scale(twin.data)
-    by_state = weights[-1] * np.outer(steps[-1].alive, simulator.slope)
-    by_previous = np.zeros_like(steps[-1].previous)
+    scale = twin.equations.action_scale(twin.data)
+    by_state, by_previous = np.zeros_like(steps[-1].state), np.zeros_like(steps[-1].previous)
     total, metric = np.zeros((len(by_state), len(chosen))), np.zeros((len(chosen), len(chosen)))
-    for weight, step in zip(weights[-2::-1], steps[::-1], strict=True):
+    for weight, store, step in [*zip(*simulator.weights(scenarios), steps, strict=True)][::-1]:
+        by_state = by_state + store * np.outer(step.alive, simulator.slope)
         moves, costs = _linearize(twin, step, scale)
         direct = weight * step.alive[:, None] * costs + np.einsum("sij,sj->si", moves, by_state)
         at_state, at_action, at_previous = np.split(direct, [nx, nx + len(scale)], axis=1)

@@ -14,12 +14,13 @@ from scipy.spatial import KDTree
 from mpcloop.learning.equations import PROBES
 from mpcloop.learning.fitting import fit_memory, innovations, lagged
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array, Indices
+from mpcloop.problem import Array, Indices, Mask
 
 ANALOGUES = 64
 EXTREMES = 2  # on each side of each state's errors
 # Strata of the errors, ranked by size. They narrow towards the rare ones that break limits.
 EDGES = 1 - np.linspace(1, 0, PROBES + 1) ** 2.5
+RARE = 5  # of the strata, which hold the largest 5% of the errors
 
 
 class Disturbances:
@@ -60,6 +61,17 @@ class Disturbances:
         probes = self._fresh[picks] + np.reshape(stretch, (-1, 1, 1)) * self._excess[picks]
         return probes, odds / odds.sum(axis=-1, keepdims=True)
 
+    def doubtful(self, rows: Indices) -> Mask:
+        """Say which probes (T, S, PROBES) a replay of the logged `rows` cannot do without.
+
+        A replay meets ordinary errors often enough, and as they really came: sensor noise, for one,
+        is undone a step later. It meets the rare ones by chance.
+        """
+        pools = self._pools
+        border = pools[rows % len(pools), int(EDGES[-1 - RARE] * pools.shape[1])]
+        rare = self._size[rows] >= self._size[border]
+        return rare[..., None] | (np.arange(PROBES) >= PROBES - RARE)
+
     def colour(self, shocks: Array, starts: Indices) -> Array:
         """Turn e (T, S, nx) into w, carrying on from the logged past of the rows `starts`."""
         if not self.memory.any():
@@ -71,9 +83,13 @@ class Disturbances:
         return path[lags:]
 
     @cached_property
+    def _size(self) -> Array:
+        return (_standardised(self.innovations) ** 2).sum(axis=1)
+
+    @cached_property
     def _pools(self) -> Indices:
         """For each row, or once for all, the rows to draw from, from mild to extreme."""
-        size = (_standardised(self.innovations) ** 2).sum(axis=1)
+        size = self._size
         forecasts = _standardised(self._data.forecast.reshape(len(size), -1))
         if len(size) < 2 * ANALOGUES or not forecasts.any():
             return np.argsort(size)[None]

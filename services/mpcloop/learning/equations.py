@@ -12,17 +12,23 @@ from mpcloop.engine import vectorize
 from mpcloop.learning.angles import short_way
 from mpcloop.learning.hidden.sensing import Observer
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array, Indices
+from mpcloop.problem import Array, Indices, InputError
 from mpcloop.problem.symbols import column
 
 PROBES = 16  # disturbances over which the next stage's cost is averaged
 
 
 class Equations:
-    """`free` indexes the entries of θ that fitting sets: those that the next state depends on."""
+    """`free` indexes the entries of θ that fitting sets: those that the next state depends on.
 
-    def __init__(self, controller: Controller) -> None:
+    `discount` is that of the cost which learning minimises. By default it is the MPC's own.
+    """
+
+    def __init__(self, controller: Controller, discount: float | None = None) -> None:
         self.controller, self.model, self.schema = controller, controller.model, controller.schema
+        self.discount = self.schema.discount if discount is None else discount
+        if not (isinstance(self.discount, int | float) and 0 < self.discount <= 1):
+            raise InputError("discount", f"expected a number in (0, 1], got {discount!r:.60}")
         movable = self.schema.theta_lower < self.schema.theta_upper
         self.free = np.flatnonzero(self.schema.in_dynamics & movable)
         self._x, self._u, self._previous, self._p, self._theta, self._c = (

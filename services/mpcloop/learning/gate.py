@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from mpcloop.learning.comparison import GROUPS, Comparison, compare
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.methods import Proposal
-from mpcloop.learning.scenarios import draw, usual_length
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.space import action_moves
 from mpcloop.learning.stability import Stability
@@ -18,7 +18,8 @@ from mpcloop.problem import Array, InputError
 
 HELD_OUT = 0.3  # of the transitions, the newest
 CONFIDENCE = 0.9
-GROUPS = 24  # bootstraps of the held-out data
+# Of the way to a proposal. Where two θs both carry the noise of their data, half way is better.
+SHARES = (1.0, 0.5)
 STATES = 256  # held-out ones to solve
 POOR_TWIN = 2.0  # times its errors on its own data
 SMALL_STEP = 0.25  # of an ordinary move of the actions
@@ -57,23 +58,38 @@ class Gate:
                 f"; the twin's errors are {evidence['surprise']:.1f} times larger on held-out data,"
                 " so only a small step is allowed"
             )
-        solved = equations.decide(states, np.array([current, theta])).solution.ok.reshape(2, -1)
-        evidence["unsolved"] = _pair((~solved).sum(axis=1))
-        if solved[1].sum() < solved[0].sum():
-            failed, before = (~solved[1]).sum(), (~solved[0]).sum()
-            reason = f"fails to solve {failed} of {len(states)} held-out states, against {before}"
-            return Verdict(False, reason + caveat, theta, evidence)
-        stability = Stability(twin, self._rng)
-        if objection := stability.objection(theta):
-            return Verdict(False, objection + caveat, theta, evidence)
-
-        later = Twin(equations, held_out, twin.fit.theta, earlier=twin.fit)
-        evidence |= self._compare(Simulator(later), current, theta)
         if proposal.saving:
-            evidence["twin_gain"] += proposal.saving
             caveat = f", and {proposal.saving:.2g} is saved by exploring less{caveat}"
-        passed, reason = _decide(evidence, proposal.trial, stability.rescues(theta, current))
-        return Verdict(passed, reason + caveat, theta, evidence)
+
+        shares = SHARES if proposal.divisible else SHARES[:1]
+        start = np.where(equations.schema.in_noise, theta, current)  # facts are not halved
+        steps = {share: (1 - share) * start + share * theta for share in shares}
+        stability = Stability(twin, self._rng)
+        faults = {
+            share: self._unsolved(step, current, states) or stability.objection(step)
+            for share, step in steps.items()
+        }
+        if all(faults.values()):
+            return Verdict(False, f"{faults[1]}{caveat}", theta, evidence)
+        steps = {share: step for share, step in steps.items() if not faults[share]}
+
+        later = Simulator(Twin(equations, held_out, twin.fit.theta, earlier=twin.fit))
+        later.price_states(steps[max(steps)], self._rng)
+        found, verdicts = compare(later, np.array([current, *steps.values()]), self._rng), []
+        for row, (share, step) in enumerate(steps.items(), 1):
+            facts = evidence | {"share": share} | _facts(found, row, proposal.saving)
+            passed, reason = _decide(facts, proposal.trial, stability.rescues(step, current))
+            way = ", half way to the proposal" * (share < 1)
+            verdicts.append(Verdict(passed, reason + way + caveat, step, facts))
+        verdicts = [verdict for verdict in verdicts if verdict.passed] or verdicts[:1]
+        return max(verdicts, key=lambda verdict: verdict.evidence["twin_gain"])
+
+    def _unsolved(self, theta: Array, current: Array, states: Transitions) -> str | None:
+        solution = self._equations.decide(states, np.array([current, theta])).solution
+        before, after = (~solution.ok).reshape(2, -1).sum(axis=1)
+        if after > before:
+            return f"fails to solve {after} of {len(states)} held-out states, against {before}"
+        return None
 
     def _shortened(self, theta: Array, current: Array, states: Transitions) -> Array:
         shares = np.r_[0, 0.5 ** np.arange(10)[::-1]]
@@ -81,28 +97,21 @@ class Gate:
         small = action_moves(self._equations, states.spread(64), thetas) <= SMALL_STEP
         return thetas[np.logical_and.accumulate(small).sum()]
 
-    def _compare(self, simulator: Simulator, current: Array, theta: Array) -> dict[str, Any]:
-        simulator.price_states(theta, self._rng)
-        each = max(2, round(12_000 / usual_length(simulator.twin) / GROUPS))
-        scenarios = draw(simulator.twin, self._rng, each * GROUPS, GROUPS)
-        outcome = simulator.run(np.array([current, theta]), scenarios)
-        costs = np.minimum(outcome.cost, 1e100)
-        gains = (costs[0] - costs[1]).reshape(GROUPS, each)
-        # Groups differ by chance, which more runs average out, and by their data, which they don't.
-        between, chance = gains.mean(axis=1).var(ddof=1), gains.var(axis=1, ddof=1).mean() / each
-        error = np.sqrt(max(between - chance, 0) + between / GROUPS)
-        return {
-            "twin_cost": _pair(costs.mean(axis=1)),
-            "twin_gain": gains.mean(),
-            "margin": stdtrit(GROUPS - 1, CONFIDENCE) * error,
-            "breaches": _pair(outcome.breaches.mean(axis=1)),
-            "failures": _pair(outcome.failures.mean(axis=1)),
-        }
-
 
 def clearly_safer(breaches: float, other: float) -> bool:
     """Say whether one rate of broken hard limits is so far below another that cost is moot."""
     return breaches <= min(other / 2, other - 0.01)
+
+
+def _facts(found: Comparison, row: int, saving: float) -> dict[str, Any]:
+    pair = [0, row]
+    return {
+        "twin_cost": _pair(found.cost[pair]),
+        "twin_gain": found.gain[row] + saving,
+        "margin": stdtrit(GROUPS - 1, CONFIDENCE) * found.error[row],
+        "breaches": _pair(found.breaches[pair]),
+        "failures": _pair(found.failures[pair]),
+    }
 
 
 def _decide(evidence: dict[str, Any], trial: bool, rescues: bool) -> tuple[bool, str]:

@@ -56,10 +56,17 @@ class Surface:
         return self.basis(inputs(), self.chosen) @ self.weights if self else 0.0
 
 
-def select(candidates: Array, target: Array, floor: float, nuisance: Array | None = None) -> Array:
+def select(
+    candidates: Array,
+    target: Array,
+    floor: float,
+    nuisance: Array | None = None,
+    share: float = 0.0,
+) -> Array:
     """Return a weight for each column of `candidates`: zero for all but the clearly useful ones.
 
     The mean and the `nuisance` columns explain what they can first. Errors below `floor` are left.
+    Each column must explain this `share` of the variance that the others have left.
     """
     count, weights = len(target), np.zeros(candidates.shape[1])
     known = np.ones((count, 1)) if nuisance is None else np.c_[np.ones(count), nuisance]
@@ -78,7 +85,8 @@ def select(candidates: Array, target: Array, floor: float, nuisance: Array | Non
         after = left - column * matches[best] / norms[best]
         clustered = np.linalg.norm(np.add.reduceat(column * after, edges))
         plain = after.std() * np.sqrt(norms[best])
-        if abs(matches[best]) <= EVIDENCE * max(clustered, plain):
+        weak = after.var() > (1 - share) * left.var()
+        if weak or abs(matches[best]) <= EVIDENCE * max(clustered, plain):
             break
         chosen.append(best)
         rest -= np.outer(column, column @ rest / norms[best])

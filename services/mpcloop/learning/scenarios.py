@@ -1,6 +1,6 @@
 """S possible futures of T steps each. Every θ that is compared meets the same ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array, Indices
 
 HORIZONS = 6  # in a scenario, so that what is left in store at its end counts for little
+SETTLING = 0.25  # of a scenario
 STRETCH = 0.5  # of the extremes: about what an exponential tail would add beyond the worst one
 BLOCKS = 40  # of neighbouring rows, which the bootstrap keeps together
 
@@ -22,9 +23,15 @@ class Scenarios:
     shift: Array  # (S, free) a draw from the uncertainty of the fit
     disturbance: Array  # (T, S, nx)
     # (T, S, PROBES + 1, ...) other disturbances, as offsets from the one above, and then that one
-    # with odds −1. A sum of costs over these is what the draw saved by luck.
+    # with odds that cancel theirs. A sum of costs over these is what the draw saved by luck.
     offsets: Array
     odds: Array
+    settling: int = 0  # steps at the start that are not counted
+
+    def __getitem__(self, which: Indices) -> "Scenarios":
+        by_step = self.disturbance[:, which], self.offsets[:, which], self.odds[:, which]
+        given = self.rows[:, which], self.start[which], self.shift[which]
+        return Scenarios(self.data, *given, *by_step, self.settling)
 
     def moment(self, t: int, which: Indices) -> Moment:
         rows = self.rows[t, which]
@@ -38,13 +45,13 @@ class Scenarios:
 
 def usual_length(twin: Twin) -> int:
     """Return enough steps for a decision to play out, but no more than count or were logged."""
-    schema, data = twin.equations.schema, twin.data
+    schema, discount, data = twin.equations.schema, twin.equations.discount, twin.data
     length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
     if data.terminal.any():  # a slower θ must reach the end too, or it would look cheap
         length = max(length, min(2 * data.remaining.max(), 500))
-    if schema.discount < 1:
-        length = min(length, max(2 / (1 - schema.discount), 5))
-    if _follows_forecasts(data) or (data.last.any() and not data.terminal.any()):
+    if discount < 1:
+        length = min(length, max(2 / (1 - discount), 5))
+    if follows_forecasts(data) or (data.last.any() and not data.terminal.any()):
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)
 
@@ -64,9 +71,10 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
         stretch = -STRETCH * np.log((group + 0.5) / groups)  # the tail is in doubt too
     rows = _along(data, _starts(rng, data, length, count, weights), length)
     probes, odds = noise.probe(rng, rows, weights, stretch)
-    if _follows_forecasts(data):
+    if follows_forecasts(data):
         # Sun, wind and demand go with the forecast in ways that no draw would keep.
         shocks, disturbance = noise.innovations[rows, None], noise.errors[rows]
+        odds = odds * noise.doubtful(rows)
     else:
         drawn = (odds.cumsum(axis=-1)[..., :-1] < rng.random((*rows.shape, 1))).sum(axis=-1)
         shocks = np.take_along_axis(probes, drawn[..., None, None], axis=2)
@@ -77,7 +85,10 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
     shift = ((normal * np.sqrt(np.maximum(variances, 0))) @ axes.T)[group]
     # The mean error is the disturbances' business; a shift only tilts the model around it.
     disturbance = disturbance - shift @ twin.fit.mean_jacobian.T
-    return _assemble(data, rows, shift, disturbance, probes - shocks, odds)
+    scenarios = _assemble(data, rows, shift, disturbance, probes - shocks, odds)
+    # The mean cost of a plant that never stops does not depend on where another θ left it.
+    endless = twin.equations.discount == 1 and not (data.last | data.terminal).any()
+    return replace(scenarios, settling=int(SETTLING * length) * endless)
 
 
 def replay(
@@ -92,7 +103,7 @@ def replay(
     return _assemble(data, rows, shift, errors[rows], probes - shocks, odds)
 
 
-def _follows_forecasts(data: Transitions) -> bool:
+def follows_forecasts(data: Transitions) -> bool:
     return bool(np.ptp(data.present, axis=0).any())
 
 
@@ -101,7 +112,7 @@ def _starts(
 ) -> Indices:
     """Choose rows to start from: evenly spread, or else by each scenario's `weights`."""
     # Forecasts cannot be replayed past the end of the log.
-    ahead = min(length - 1, np.median(data.remaining)) if _follows_forecasts(data) else 0
+    ahead = min(length - 1, np.median(data.remaining)) if follows_forecasts(data) else 0
     starts = np.flatnonzero(data.remaining >= ahead)
     if weights is None:
         return starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
@@ -117,6 +128,6 @@ def _assemble(
     data: Transitions, rows: Indices, shift: Array, disturbance: Array, offsets: Array, odds: Array
 ) -> Scenarios:
     offsets = np.concatenate([offsets, np.zeros_like(offsets[:, :, :1])], axis=2)
-    odds = np.concatenate([odds, -np.ones_like(odds[:, :, :1])], axis=2)
+    odds = np.concatenate([odds, -odds.sum(axis=2, keepdims=True)], axis=2)
     flat = offsets.reshape(*rows.shape, -1)
     return Scenarios(data, rows, data.state[rows[0]], shift, disturbance, flat, odds)

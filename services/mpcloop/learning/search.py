@@ -50,12 +50,16 @@ class Search:
         return outcome.cost.mean(axis=1) + self._price * excess
 
     def best(self, thetas: Array, solves: float) -> Array:
-        """Return the best of these θs, halving the field on ever more scenarios."""
+        """Return the best of these θs, thinning the field on ever more scenarios.
+
+        The first stays in to the end, or one of the many others would beat it by luck.
+        """
         thetas = thetas[np.sort(np.unique(thetas, axis=0, return_index=True)[1])]
         heats = int(np.ceil(np.log2(len(thetas)) / 2))
-        for _ in range(heats):
+        for left in range(heats)[::-1]:
             scores = self.scores(thetas, self.scenarios(solves / heats / len(thetas)))
-            thetas = thetas[np.sort(np.argsort(scores, kind="stable")[: -(-len(thetas) // 4)])]
+            ranks = np.argsort(scores, kind="stable")
+            thetas = thetas[np.union1d(0, ranks[: -(-len(thetas) // 4)]) if left else ranks]
         return thetas[0]
 
     def evolve(self, space: Space, sigma: float, solves: float) -> Array:

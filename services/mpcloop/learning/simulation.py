@@ -5,6 +5,7 @@
 `luck` has zero mean: it swaps the cost of the state that was drawn for its mean over the
 disturbances that might have been, so that a rare, costly breach counts at every step near a limit.
 The slope prices what is left in store, or a short run would reward emptying the plant.
+Where scenarios have steps for settling, J starts after them, and pays for what is in store by then.
 """
 
 from collections.abc import Iterator
@@ -13,9 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpcloop.control import Decision, Memory
-from mpcloop.learning.scenarios import Scenarios, draw
+from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array
+
+PRICING_RUNS, PRICING_STEPS = 96, 14_000  # at most, unless each state would get too few
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +47,19 @@ class Outcome:
 class Simulator:
     def __init__(self, twin: Twin) -> None:
         self.twin, self.schema = twin, twin.equations.schema
-        self.slope = np.zeros(self.schema.states.size)
+        self.slope, self._discount = np.zeros(self.schema.states.size), twin.equations.discount
 
     def run(self, thetas: Array, scenarios: Scenarios) -> Outcome:
         """Score each row of `thetas` (P, nθ) on each scenario."""
         length, count = scenarios.rows.shape
-        weights = self.weights(length)
+        weights, stores = self.weights(scenarios)
         totals, iterations = np.zeros((3, count * len(thetas))), 0.0
-        for weight, step in zip(weights, self.steps(thetas, scenarios), strict=False):
+        for weight, store, step in zip(weights, stores, self.steps(thetas, scenarios), strict=True):
             totals[0] += weight * (step.cost + step.luck)
+            totals[0] += store * self.left_in_store(step) if store else 0
             totals[1] += step.alive * step.broken / length
             totals[2] += step.alive * step.decision.fallback / length
             iterations += _slowest(step.decision.solution.iterations) / length
-        totals[0] += weights[-1] * self.left_in_store(step)
         cost, breaches, failures = totals.reshape(3, count, len(thetas)).mT
         return Outcome(np.where(np.isfinite(cost), cost, np.inf), breaches, failures, iterations)
 
@@ -84,10 +87,14 @@ class Simulator:
             state, previous, memory = following, decision.action, decision.memory
             alive, now = survivors, coming
 
-    def weights(self, length: int) -> Array:
-        """Return the weight of each of `length` steps, and then of what is left in store."""
-        powers = self.schema.discount ** np.arange(length + 1)
-        return powers / powers[:-1].sum()
+    def weights(self, scenarios: Scenarios) -> tuple[Array, Array]:
+        """Return the weight of each step's cost, and of what the step leaves in store."""
+        length, settling = len(scenarios.rows), scenarios.settling
+        costs, stores = self._discount ** np.arange(length, dtype=float), np.zeros(length)
+        stores[-1] = self._discount**length
+        if settling:
+            costs[:settling], stores[settling - 1] = 0, -1
+        return costs / costs.sum(), stores / costs.sum()
 
     def left_in_store(self, step: Step) -> Array:
         usual = self.twin.data.state.mean(axis=0)
@@ -95,26 +102,26 @@ class Simulator:
 
     def price_states(self, theta: Array, rng: np.random.Generator) -> None:
         """Set `slope` to the mean gradient of θ's cost-to-go, from runs that start nearby."""
-        scenarios = draw(self.twin, rng, max(24, 4 * self.slope.size))
+        moved = np.flatnonzero(~self.schema.periodic)
+        runs = min(PRICING_RUNS, PRICING_STEPS // usual_length(self.twin))
+        scenarios = draw(self.twin, rng, max(4, runs // max(2, 2 * len(moved))))
         *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
         start = np.where(last.alive[:, None] > 0, last.next_state, scenarios.start)
-        scale = 0.2 * self.twin.state_scale * ~self.schema.periodic
-        nudges = rng.standard_normal(scenarios.start.shape)
+        nudges = np.diag(0.2 * self.twin.state_scale)[moved]
+        starts = start[:, None] + np.vstack([nudges, -nudges])
+        nearby = scenarios[np.repeat(np.arange(len(start)), starts.shape[1])]
+        nearby = replace(nearby, start=starts.reshape(-1, start.shape[1]), settling=0)
         self.slope = np.zeros_like(self.slope)
-        up, down = (
-            self.run(theta[None], replace(scenarios, start=start + sign * scale * nudges))
-            for sign in (1, -1)
-        )
-        change = (up.cost[0] - down.cost[0]) / (2 * self.weights(len(scenarios.rows))[0])
-        if np.isfinite(change).all():
-            moved = scale > 0
-            self.slope[moved] = np.linalg.lstsq(nudges[:, moved], change)[0] / scale[moved]
+        if len(moved):
+            up, down = self.run(theta[None], nearby).cost.reshape(len(start), 2, -1).mean(axis=0)
+            change = (up - down) / (2 * self.weights(nearby)[0][0] * nudges.sum(axis=1))
+            self.slope[moved] = change if np.isfinite(change).all() else 0
 
     def _luck(self, state: Array, action: Array, now: Moment, offsets: Array, odds: Array) -> Array:
         terms = self.twin.equations.expected_cost(
             state, action, now.forecast[:, 0], self.twin.fit.theta, now.constants, offsets, odds
         )
-        luck = self.schema.discount * (terms @ self.twin.term_weights)
+        luck = self._discount * (terms @ self.twin.term_weights)
         return np.where(np.isfinite(luck), luck, 0.0)
 
 

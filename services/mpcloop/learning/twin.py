@@ -19,6 +19,10 @@ from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array
 
 TURNS = 8
+# Under feedback, states and actions go with the disturbances: a house is preheated before the sun
+# comes out. Enough data make any such link significant, though it is no law of the plant and
+# misleads the search. So a missing term must also explain this share of the errors' variance.
+STRONG = 0.1
 REACH = 10.0  # spans of the data: a simulated state that runs away is held there
 
 
@@ -113,7 +117,7 @@ class Twin:
         for _ in range(TURNS):
             for i, error in enumerate(innovations(errors, data, memory).T):
                 white = innovations(features[:, None], data, memory[:, [i]])[:, 0]
-                weights[:, i] = select(white, error, floor[i])
+                weights[:, i] = select(white, error, floor[i], share=STRONG)
             before, memory = memory, fit_memory(errors - features @ weights, data)
             if not weights.any() or np.abs(memory - before).max() < 0.02:
                 break

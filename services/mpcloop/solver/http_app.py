@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 
-from mpcloop.monitor import router
+from mpcloop.monitor.routes import router
 from mpcloop.solver.http_bodies import Refusal, SolveAnswer, SolveBody, StepAnswer, StepBody
 from mpcloop.solver.http_control import HttpControl
 from mpcloop.solver.http_guard import Guard

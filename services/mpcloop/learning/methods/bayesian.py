@@ -3,6 +3,8 @@
 Each round puts one θ on trial, chosen by expected improvement. When a θ that has been tried looks
 the best, it is proposed for good. Measurements are read from the log afresh each round, so those
 of a plant that has since changed drop out.
+
+Trials cost money. After many in a row that bring nothing, it rests until the plant changes.
 """
 
 import warnings
@@ -23,6 +25,7 @@ from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
 
 SHORTEST = 16  # steps, to measure a θ by where episodes do not end
+PATIENCE = 10  # rounds with no better θ, for each dimension of the search and for one more
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,22 @@ class BayesianSearch(Method):
         self._last: Proposal | None = None
         self._failed: deque[Proposal] = deque(maxlen=50)  # trials refused, or stopped unmeasured
         self._offered: tuple[float, ...] = ()  # the point last proposed for good
+        self._fruitless = self._known = 0  # rounds since a gain; transitions in the last one
 
     def propose(self, lesson: Lesson) -> Proposal | None:
+        changed, self._known = len(lesson.everything) < self._known / 2, len(lesson.everything)
+        if changed:
+            self._fruitless, self._last = 0, None
+        if self._box and self._fruitless >= PATIENCE * (self._box.size + 1):
+            return Proposal(lesson.theta, lesson.fitted)
         twin = Twin(self.equations, lesson.data, lesson.fitted)
         measured, fitted = measure(twin, lesson.everything), twin.fit.theta
         if not measured or lesson.trial not in {None, *(m.version for m in measured)}:
             return None
         box = self._box or Box.around(twin, lesson.theta + fitted - lesson.fitted)
         if self._offered and self._last and not (self._last.trial or lesson.refused):
-            box = box.grown(np.array(self._offered), fitted)
+            box, self._fruitless = box.grown(np.array(self._offered), fitted), 0
+        self._fruitless += 1
         point, trial = np.full(box.size, 0.5), box.size > 0
         if self._last and box.size:
             point, trial = self._choose(*self._observations(box, lesson, measured, fitted))
@@ -117,7 +127,7 @@ def measure(twin: Twin, data: Transitions) -> list[Measurement]:
         whole = begins and data.last[rows[-1]]
         if data.terminal.any():
             if whole:
-                weights = twin.equations.schema.discount ** data.step[rows]
+                weights = twin.equations.discount ** data.step[rows]
                 found.append(Measurement(version, float(weights @ costs[rows])))
         elif whole or len(rows) >= SHORTEST:
             inherited = 0 if begins else len(rows) // 10  # steps that the θ before is to blame for

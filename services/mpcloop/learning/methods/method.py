@@ -30,6 +30,7 @@ class Proposal:
     """A `trial` asks only to be measured on the plant, until the method's next proposal.
 
     It must be safe and not plainly ruinous, but need not be better, and it never becomes stable.
+    The lesson's own θ says that the method has nothing better, and ends any trial.
     """
 
     theta: Array
@@ -37,6 +38,7 @@ class Proposal:
     evidence: dict[str, Any] = field(default_factory=dict)  # stored with the decision
     trial: bool = False
     saving: float = 0.0  # of a step's cost, by exploring less: the twin's loops do not explore
+    divisible: bool = False  # the gate may promote the θ half way there instead
 
 
 class Method(ABC):

@@ -32,8 +32,6 @@ FEWEST = 16  # solved situations, for a step
 
 
 class PolicyGradient(Stepping):
-    """To learn with another discount than the MPC's, set `discount` in a subclass."""
-
     steps = 20
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:

@@ -24,7 +24,7 @@ class Stepping(Method):
     """Fit the model, then take `steps` steps in θ and propose the mean of the later half."""
 
     steps: int
-    discount: float | None = None  # the learner's own, if it is not the MPC's
+    discount: float | None = None  # of the temporal differences alone, if not the learner's
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         super().__init__(equations, rng)
@@ -37,7 +37,7 @@ class Stepping(Method):
 
     def propose(self, lesson: Lesson) -> Proposal:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
-        replay = Replay(twin, self.rng, self.discount or self.schema.discount)
+        replay = Replay(twin, self.rng, self.discount or self.equations.discount)
         # The way to a better θ may lead through ones that the gate turns down, but not for ever.
         self._refusals = (self._refusals + 1) % PATIENCE if lesson.refused else 0
         old = self._last if self._last and self._refusals else lesson
@@ -48,7 +48,7 @@ class Stepping(Method):
         for _ in range(self.steps if tiers(self.schema) and not fit_first else 0):
             thetas.append(self.step(replay, replay.sample(BATCH, thetas[-1]), thetas[-1]))
         theta = self.schema.project_theta(np.mean(thetas[len(thetas) // 2 :], axis=0))
-        self._last = Proposal(theta, twin.fit.theta)
+        self._last = Proposal(theta, twin.fit.theta, divisible=True)
         return self._last
 
 

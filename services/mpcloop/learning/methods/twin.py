@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mpcloop.learning.comparison import compare
 from mpcloop.learning.descent import descend
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.fitting import fit_model
@@ -15,6 +16,8 @@ from mpcloop.problem import Array, Indices
 TRANSITIONS_PER_PARAMETER = 10
 MOST_SEARCHED = 24  # parameters; with more, the solver's gradients take over
 MARGINS = (0, 1, 2, 3)  # back-offs to start from, in deviations of a disturbance
+FINE_MARGINS = np.arange(0, 3.5, 0.5)
+DOUBT = 3.0  # a gain of two standard errors keeps a little over half of its step
 
 
 class TwinTuning(Method):
@@ -44,8 +47,26 @@ class TwinTuning(Method):
             theta = self._search(search, space, (0.45 if many else 0.85) * solves)
         if many:
             theta = descend(search, theta, supported, longest_steps(twin, visited), 0.4 * solves)
-        self._last = Proposal(theta, twin.fit.theta, {"parameters_tuned": len(supported)})
+        if len(searched) or many:
+            theta = self._shrunk(search, theta, noise, 0.1 * solves)
+        evidence = {"parameters_tuned": len(supported)}
+        self._last = Proposal(theta, twin.fit.theta, evidence, divisible=True)
         return self._last
+
+    def _shrunk(self, search: Search, tuned: Array, noise: Array, solves: float) -> Array:
+        """Go back towards the fit with its best margin, as far as the gain on that is in doubt.
+
+        A search also fits the accidents of the log, so it goes further than the plant will repay.
+        """
+        fitted = search.simulator.twin.fit.theta
+        margins = self.schema.project_theta(fitted + np.outer(FINE_MARGINS, noise))
+        plain = search.best(margins, solves)
+        found = compare(search.simulator, np.array([plain, tuned]), self.rng)
+        trouble = found.breaches + found.failures
+        gain, doubt = max(found.gain[1], 0) ** 2, DOUBT * found.error[1] ** 2
+        if trouble[0] > trouble[1] or not 0 < doubt < np.inf:
+            return tuned
+        return plain + gain / (gain + doubt) * (tuned - plain)
 
     def _starts(self, lesson: Lesson, twin: Twin, noise: Array, keep_old: bool) -> Array:
         """Return what was good before, the same on the new model, and new fits with margins."""
