@@ -49,7 +49,7 @@ def test_a_good_theta_goes_on_probation_and_is_confirmed():
         assert driver.reply.theta_version == 1 and loop.group().head().stable.number == 0
         assert loop.learn() == "Fixed has found nothing better"
         assert outcomes(loop) == [Outcome.PROBATION, Outcome.PROMOTED]
-        evidence = loop.group().decisions()[1].evidence
+        evidence = loop.group().decisions()[0].evidence
         assert evidence["measured_cost"] == pytest.approx(0.48, abs=0.05)
         assert evidence["stable_cost"] > evidence["measured_cost"]
 

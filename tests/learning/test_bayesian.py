@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from mpcloop import Loop, Problem
+from mpcloop.learner.supervision import on_trial
 from mpcloop.learning import Twin
+from mpcloop.learning.methods import bayesian
 from mpcloop.learning.methods.bayesian import measure
 from mpcloop.learning.methods.box import Box
 from tests.learning.errand import excess_after_learning
@@ -42,6 +44,23 @@ def test_it_searches_a_declared_learnable_over_its_bounds():
     problem.cost(follow=(level - problem.learnable("setpoint", 1.5, bounds=(1, 3))) ** 2)
     (setpoint,) = searched(problem, Tank(0), rounds=12, steps=100)
     assert setpoint == pytest.approx(2 + BEST_BACKOFF, abs=0.15)
+
+
+def test_it_stops_experimenting_until_the_plant_changes(monkeypatch):
+    monkeypatch.setattr(bayesian, "PATIENCE", 1)
+    with Loop(tank(), "bayesian") as loop:
+        driver = Driver(loop.plant(), Tank(0))
+
+        def round_():
+            driver.run(100)
+            return loop.learn()
+
+        assert any("nothing better" in round_() for _ in range(40))
+        latest = loop.group().head().latest
+        assert all("nothing better" in round_() for _ in range(3))
+        assert loop.group().head().latest == latest and not on_trial(loop.group().head())
+        driver.plant.draw = 0.4
+        assert any("trial" in round_() for _ in range(4))
 
 
 def test_it_hurries_to_a_goal():

@@ -15,10 +15,10 @@ from tests.learning.plants import (
 )
 
 
-def judge(theta, current, data=None, problem=None, trial=False):
+def judge(theta, current, data=None, problem=None, **kind):
     data = logged(Tank(0), 1000, explore=0.1) if data is None else data
     gate = Gate(equations_of(problem or tank()), np.random.default_rng(0))
-    return gate.judge(Proposal(theta, current, trial=trial), current, *data.split(300))
+    return gate.judge(Proposal(theta, current, **kind), current, *data.split(300))
 
 
 def test_a_better_theta_passes_with_its_evidence():
@@ -26,6 +26,15 @@ def test_a_better_theta_passes_with_its_evidence():
     assert verdict.passed and verdict.reason.startswith("better")
     assert verdict.evidence["twin_cost"]["current"] == pytest.approx(1.22, rel=0.2)
     assert verdict.evidence["twin_gain"] > verdict.evidence["margin"] > 0
+
+
+def test_a_step_that_overshoots_is_halved_if_its_method_allows():
+    too_far, too_near = tank_theta(2 * BEST_BACKOFF + 0.15), tank_theta(0.12)
+    assert not judge(too_far, too_near).passed
+    verdict = judge(tank_theta(0.5), too_near, divisible=True)
+    assert verdict.passed and "half way" in verdict.reason
+    assert verdict.theta == pytest.approx(tank_theta(0.31))
+    assert judge(tank_theta(BEST_BACKOFF), tank_theta(0), divisible=True).evidence["share"] == 1
 
 
 @pytest.mark.parametrize("backoff", [0.1, BEST_BACKOFF, 0.6])

@@ -91,7 +91,21 @@ def test_it_finds_the_riccati_solution_from_another_policys_log(method):
     assert 0.9 * weight == pytest.approx(riccati(0.9), rel=0.1)
 
 
-def test_the_learners_discount_may_differ_from_the_mpcs():
+@pytest.mark.parametrize("method", ["policy-gradient", "twin"])
+def test_the_learners_discount_may_differ_from_the_mpcs(method):
+    rng, x = np.random.default_rng(0), np.zeros(1)
+    with Loop(regulator(), method, discount=0.2) as loop:
+        plant = loop.plant()
+        for _ in range(2):
+            for _ in range(3000):
+                x = x + plant.step(x).action + rng.standard_normal()
+            loop.learn()
+        assert 0.9 * loop.theta == pytest.approx([riccati(0.2)], rel=0.25)  # not 0.5, nor 1.4
+    with pytest.raises(ValueError, match="discount"):
+        Loop(regulator(), method, discount=1.5)
+
+
+def test_a_subclass_may_discount_the_critic_alone():
     class Impatient(find_method("policy-gradient")):
         discount = 0.2
 

@@ -6,10 +6,19 @@ from scipy.stats import norm
 
 from mpcloop import Problem
 from mpcloop.learning import Simulator, Twin, draw
+from mpcloop.learning.comparison import compare
 from mpcloop.learning.descent import gradient
 from mpcloop.learning.disturbances import Disturbances
 from mpcloop.learning.space import longest_steps
-from tests.learning.plants import Tank, equations_of, logged, tank, tank_theta, transitions
+from tests.learning.plants import (
+    Tank,
+    equations_of,
+    logged,
+    strict_tank,
+    tank,
+    tank_theta,
+    transitions,
+)
 
 
 @pytest.fixture
@@ -126,3 +135,45 @@ def test_a_back_off_moves_in_steps_of_the_noise():
     twin = twin_of(logged(Tank(0), 1000))
     (backoff,) = np.flatnonzero(tank_theta(1) != tank_theta(0))
     assert longest_steps(twin, twin.data)[backoff] == pytest.approx(0.2, rel=0.1)
+
+
+def test_a_disturbance_that_the_controller_anticipates_is_not_taken_for_dynamics():
+    """The pump runs a little harder before a draw that comes on the hour, by the clock."""
+    rng, levels, inflows = np.random.default_rng(0), [2.2], []
+    for step in range(20_000):
+        draw_off = 0.05 * (step % 12 == 0)
+        inflows.append(2.2 - 0.8 * levels[-1] + draw_off + rng.normal(0, 0.02))
+        levels.append(0.8 * levels[-1] + inflows[-1] - draw_off + rng.normal(0, 0.05))
+    data = transitions(levels, inflows)
+    twin = Twin(equations_of(strict_tank()), data)
+    errors = twin.equations.evaluate(data, twin.fit.theta)[0]
+    assert np.corrcoef(errors[:, 0], np.add(inflows, 0.8 * data.state[:, 0]))[0, 1] < -0.1
+    assert np.array_equal(twin.errors(data), errors)
+
+
+def test_the_mean_cost_does_not_depend_on_the_price_of_what_is_in_store(rng):
+    simulator = Simulator(twin_of(logged(Tank(0), 2000, level=2.2)))
+    far, scenarios = tank_theta(3.0)[None], draw(simulator.twin, rng, 200)
+    costs = []
+    for simulator.slope[0] in (0, -2):
+        costs.append(simulator.run(far, scenarios).cost.mean())
+    assert costs == pytest.approx([1.1, 1.1], rel=0.01)  # it holds 5, so it pumps 1
+
+
+def test_the_doubt_in_a_gain_is_what_other_logs_would_show(rng):
+    """With forecasts, runs replay the log and overlap, so they are far from independent."""
+    problem = Problem("priced", horizon=10)
+    level, inflow = problem.state("level"), problem.action("inflow", bounds=(0, 2))
+    problem.step(level=0.8 * level + inflow)
+    problem.cost(pump=problem.forecast("price") * inflow)
+    problem.prefer("enough", level >= 2, penalty=2)
+    problem.learn_corrections()
+    schema, found = problem.build().schema, []
+    backoffs = [{"correction.backoff.enough": [b]} for b in (0.05, 0.3)]
+    thetas = np.array([schema.theta.vector(b, schema.theta_initial) for b in backoffs])
+    for seed in range(24):
+        prices = 1 + 0.3 * np.random.default_rng(seed).standard_normal((400, 1, 1))
+        data = replace(logged(Tank(seed), 400), forecast=prices, cost=np.full(400, np.nan))
+        found.append(compare(Simulator(Twin(equations_of(problem), data)), thetas, rng))
+    spread = np.std([each.gain[1] for each in found], ddof=1)
+    assert np.mean([each.error[1] for each in found]) == pytest.approx(spread, rel=0.35)

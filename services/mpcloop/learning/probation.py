@@ -1,7 +1,8 @@
 """Judge a promoted θ by what the plant paid under it.
 
 Cost before and after cannot be compared, because the weather changes. So the steps on probation are
-run again under the stable θ, with the very disturbances and forecasts that the plant met.
+run again under the stable θ, with the very disturbances and forecasts that the plant met. With a
+discount, the runs start again from logged states as often as it looks ahead.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from mpcloop.learning.gate import clearly_safer
-from mpcloop.learning.scenarios import draw, replay
+from mpcloop.learning.scenarios import draw, foresight, replay
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.stability import Stability
 from mpcloop.learning.transitions import Transitions, position_in_run
@@ -83,19 +84,22 @@ def _replayed(
 ) -> tuple[Array, Array, Array]:
     """Return the second θ's cost and luck beyond the first's, and each one's breaches."""
     simulator.price_states(thetas[0], rng)
-    place = position_in_run(np.r_[False, tried.remaining[:-1] > 0])
-    first = np.flatnonzero(place % LONGEST_REPLAY == 0)
-    scenarios = replay(simulator.twin, rng, tried, first, LONGEST_REPLAY)
+    discount = simulator.twin.equations.discount
+    length = round(min(LONGEST_REPLAY, foresight(discount)))
+    place = position_in_run(np.r_[False, tried.remaining[:-1] > 0]) % length
+    first = np.flatnonzero(place == 0)
+    scenarios = replay(simulator.twin, rng, tried, first, length)
     costs, luck, breaches = np.zeros((3, len(tried), 2))
     stored = np.zeros((len(first), 2))
     for t, step in enumerate(simulator.steps(thetas, scenarios)):
         # What is put in store counts at once, or buying early would look like a loss.
         before, stored = stored, simulator.left_in_store(step).reshape(-1, 2)
-        running = t <= tried.remaining[first]
-        costs[first[running] + t] = (step.cost.reshape(-1, 2) + stored - before)[running]
+        running, paid = t <= tried.remaining[first], step.cost.reshape(-1, 2)
+        costs[first[running] + t] = (paid + discount * stored - before)[running]
         luck[first[running] + t] = step.luck.reshape(-1, 2)[running]
         breaches[first[running] + t] = step.broken.reshape(-1, 2)[running]
-    return np.diff(costs)[:, 0], np.diff(luck)[:, 0], breaches
+    weights = discount**place / np.mean(discount**place)
+    return weights * np.diff(costs)[:, 0], weights * np.diff(luck)[:, 0], breaches
 
 
 def _margin(values: Array) -> float:

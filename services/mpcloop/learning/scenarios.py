@@ -43,14 +43,18 @@ class Scenarios:
         )
 
 
+def foresight(discount: float) -> float:
+    """Return how many steps hold most of a discounted sum."""
+    return max(2 / (1 - discount), 5) if discount < 1 else np.inf
+
+
 def usual_length(twin: Twin) -> int:
     """Return enough steps for a decision to play out, but no more than count or were logged."""
     schema, discount, data = twin.equations.schema, twin.equations.discount, twin.data
     length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
     if data.terminal.any():  # a slower θ must reach the end too, or it would look cheap
         length = max(length, min(2 * data.remaining.max(), 500))
-    if discount < 1:
-        length = min(length, max(2 / (1 - discount), 5))
+    length = min(length, foresight(discount))
     if follows_forecasts(data) or (data.last.any() and not data.terminal.any()):
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)

@@ -12,7 +12,7 @@ from mpcloop.learning.methods.replay import Batch, Luck, Result, cleared
 from mpcloop.problem import Array, Schema
 
 WIDTH = 48
-RATE = 0.01
+RATE = 0.004
 RIDGE = 1e-3
 
 
@@ -24,7 +24,6 @@ class Critic:
             torch.tensor(values, requires_grad=True)
             for values in (rng.normal(0, size**-0.5, (size, WIDTH)), rng.normal(0, 1, WIDTH))
         )
-        self._optimizer = torch.optim.Adam([self._weights, self._biases], lr=RATE)
         self._output = torch.zeros(WIDTH + size, dtype=torch.float64)
         self._mean, self._scale, self._level = np.zeros(size), np.ones(size), 0.0
 
@@ -50,9 +49,12 @@ class Critic:
         self._level = np.mean(result.cost - fall @ output) / (np.mean(1 - discount) or np.inf)
 
         errors = torch.from_numpy(table[:, -1] - table[:, :-1] @ output)
-        self._optimizer.zero_grad()
-        (-errors @ (now @ self._output) / (errors @ errors + 1e-300)).backward()
-        self._optimizer.step()
+        hidden = self._weights, self._biases
+        slopes = torch.autograd.grad(errors @ (now @ self._output), hidden)
+        for values, slope in zip(hidden, slopes, strict=True):
+            values.data += (
+                RATE * slope.sign()
+            )  # by its sign, so that the cost's units do not matter
 
     def _features(self, batch: Batch, luck: Luck | None = None) -> torch.Tensor:
         inputs = torch.from_numpy((self._inputs(batch, luck) - self._mean) / self._scale)

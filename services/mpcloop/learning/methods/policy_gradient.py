@@ -32,7 +32,7 @@ FEWEST = 16  # solved situations, for a step
 
 
 class PolicyGradient(Stepping):
-    steps = 20
+    steps = 16
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         super().__init__(equations, rng)

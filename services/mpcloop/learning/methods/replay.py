@@ -103,7 +103,8 @@ class Replay:
         alive = np.ones(count) * twin.survives(after.data.state)
         discount, offsets = self._discount * alive, luck.offsets
         cost += discount * (self._penalties(after.data, offsets) * luck.odds).sum(axis=1)
-        cost += (1 - alive) * twin.ending_cost - self._penalties(now, 0 * offsets[:, :1])[:, 0]
+        charged = self._penalty(now.state, now.present, twin.fit.theta, now.constants)[:, 0]
+        cost += (1 - alive) * twin.ending_cost - charged
         level = 1 - discount if twin.data.terminal.any() else np.ones(count)
         return Result(after, luck, cost, discount, np.c_[level, self._noise[batch.rows]])
 
