@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from mpcloop.learning.hidden.sensing import Sensing
 from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array, Indices
-from mpcloop.store import NO_VERSION, End, Group, Steps
+from mpcloop.store import NO_VERSION, End, Group, Steps, sequels
 
 WINDOW = 20_000  # steps
 WINDOW_BYTES = 64 * 2**20  # for long forecasts and large states
@@ -30,24 +30,22 @@ def read_steps(group: Group, count: int = WINDOW) -> tuple[Steps, Steps]:
 def join(steps: Steps, forecasts: Steps) -> Transitions:
     """Join each step to the next of its episode. Repeats count once, and a gap joins nothing."""
     records = steps.unique().records
-    episode = _episodes(records)
-    joined = (episode[1:] == episode[:-1]) & (np.diff(records["step"]) == 1)
-    rows = np.flatnonzero(joined & (records["end"][:-1] == End.NO))
+    episode, sequel = _episodes(records), sequels(records)
+    rows = np.flatnonzero(sequel.followed & (records["end"] == End.NO))
     # Episodes have random ids. In order of time, a seeded run repeats exactly.
     starts = np.flatnonzero(np.r_[True, episode[1:] != episode[:-1]])
     began = records["time"][starts[np.searchsorted(starts, rows, side="right") - 1]]
     rows = rows[np.argsort(began, kind="stable")]
     now, then = records.take(rows), records.take(rows + 1)
-    applied = then["previous_action"]
     measured = "measurement" in (records.dtype.fields or ())
     data = Transitions(
         state=now["state"],
-        action=np.where(np.isnan(applied), now["action"], applied),
+        action=sequel.action[rows],
         previous_action=now["previous_action"],
         forecast=_whole_forecasts(records, rows, forecasts.records),
         constants=now["constants"],
         next_state=then["state"],
-        cost=then["previous_cost"],
+        cost=sequel.cost[rows],
         terminal=then["end"] == End.TERMINAL,
         last=then["end"] != End.NO,
         episode=episode[rows],

@@ -14,7 +14,7 @@ from mpcloop.logs.importing import stored_steps
 from mpcloop.logs.pacing import DATED
 from mpcloop.logs.reading import FORMULA
 from mpcloop.problem import InputError, Schema
-from mpcloop.store import NO_VERSION, End, Group, Source, Steps
+from mpcloop.store import NO_VERSION, End, Group, Source, Steps, sequels
 
 SHEET_ROWS = 2**20 - 1
 ISO = "%Y-%m-%dT%H:%M:%S%.fZ"
@@ -39,13 +39,12 @@ def export_steps(group: Group, path: str | Path) -> int:
 
 
 def _frame(schema: Schema, steps: Steps) -> pl.DataFrame:
-    """Lay out sorted steps. What came of a step is in the record after it."""
+    """Lay out sorted steps."""
     records = steps.records
     first = np.r_[True, (np.diff(records["episode"]) != 0) | (np.diff(records["plant"]) != 0)]
-    has_next = np.r_[~first[1:] & (np.diff(records["step"]) == 1), False]
-    applied = np.roll(records["previous_action"], -1, axis=0)
+    sequel = sequels(records)
     values = {part: records[part][:, : named.size] for part, named in logged_fields(schema).items()}
-    values["action"] = np.where(has_next[:, None] & np.isfinite(applied), applied, values["action"])
+    values["action"] = sequel.action
     # An episode's own id has more digits than a spreadsheet keeps.
     began = np.argsort(np.argsort(records["time"][first], kind="stable"))
     episode = began[np.cumsum(first) - 1] + 1
@@ -59,7 +58,7 @@ def _frame(schema: Schema, steps: Steps) -> pl.DataFrame:
         "step": records["step"].copy(),
     }
     after = {
-        "cost": np.where(has_next, np.roll(records["previous_cost"], -1), np.nan),
+        "cost": sequel.cost,
         "terminal": (records["end"] == End.TERMINAL).astype(np.int8),
         "source": pl.Series(records["source"].copy()).replace_strict(
             {int(source): source.name.lower() for source in Source}

@@ -8,7 +8,7 @@ import numpy as np
 from mpcloop.engine import vectorize
 from mpcloop.monitor.bodies import Costs, VersionCost
 from mpcloop.problem import Array, Model
-from mpcloop.store import Group
+from mpcloop.store import Group, sequels
 
 SAMPLE = 20_000  # steps read for one chart, however many are stored
 POINTS, STEPS_PER_POINT = 120, 5
@@ -17,7 +17,9 @@ POINTS, STEPS_PER_POINT = 120, 5
 def costs(model: Model, group: Group, last: int | None) -> Costs:
     steps = group.steps.latest(last) if last else group.steps.sample(SAMPLE)
     records = steps.unique().records
-    action, reported = outcomes(records)
+    followed, action, reported = sequels(records)
+    # A sample may hold a step without its neighbours. The cost before it then stands in.
+    reported = np.where(followed | np.roll(followed, 1), reported, records["previous_cost"])
     is_reported = bool(np.isfinite(reported).any())
     terms = _declared(model, records, action, group.head().stable.fitted)
     cost = reported if is_reported else terms.sum(axis=1)
@@ -40,20 +42,6 @@ def costs(model: Model, group: Group, last: int | None) -> Costs:
         },
         versions=[VersionCost(version=n, since=t, steps=k, cost=c) for n, t, k, c in by_version],
     )
-
-
-def outcomes(records: np.ndarray) -> tuple[Array, Array]:
-    """Return each sorted record's applied action and reported cost, as told by its successor."""
-    after = np.minimum(np.arange(len(records)) + 1, len(records) - 1)
-    joined = records["step"][after] == records["step"] + 1
-    for key in ("plant", "episode"):
-        joined &= records[key][after] == records[key]
-    applied = records["previous_action"][after]
-    action = np.where(joined[:, None] & np.isfinite(applied), applied, records["action"])
-    # A sample may hold a step without its neighbours. The cost before it then stands in.
-    alone = ~joined & ~np.roll(joined, 1)
-    cost = np.where(joined, records["previous_cost"][after], np.nan)
-    return action, np.where(alone, records["previous_cost"], cost)
 
 
 def _declared(model: Model, records: np.ndarray, action: Array, fitted: Array) -> Array:

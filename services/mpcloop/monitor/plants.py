@@ -3,9 +3,8 @@
 import numpy as np
 
 from mpcloop.monitor.bodies import Bound, Path, PlantInfo, Trace
-from mpcloop.monitor.costs import outcomes
 from mpcloop.problem import Schema
-from mpcloop.store import Group, Source, Steps, plant_key
+from mpcloop.store import Group, Source, Steps, plant_key, sequels
 
 RECENT = 20_000  # of a group's steps, in which its plants are looked for
 RECENT_BLOCKS = 2_000  # slow plants write a block for each step, and blocks cost time to read
@@ -51,7 +50,7 @@ def path(group: Group, plant: str) -> Path | None:
             plan=[] if plan is None else plan[kind][:, i].tolist(),
             bounds=_bounds(schema, label),
         )
-        for kind, values in (("states", records["state"]), ("actions", outcomes(records)[0]))
+        for kind, values in (("states", records["state"]), ("actions", sequels(records).action))
         for i, label in enumerate(getattr(schema, kind).labels)
     ]
     return Path(

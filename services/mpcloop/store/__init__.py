@@ -12,6 +12,7 @@ from mpcloop.store.records import (
     Steps,
     forecast_dtype,
     plant_key,
+    sequels,
     step_dtype,
 )
 from mpcloop.store.store import Store, default_url
@@ -39,6 +40,7 @@ __all__ = [
     "default_url",
     "forecast_dtype",
     "plant_key",
+    "sequels",
     "step_dtype",
     "trial_rank",
 ]

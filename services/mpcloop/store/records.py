@@ -8,11 +8,11 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpcloop.problem import Fields, Schema
+from mpcloop.problem import Array, Fields, Mask, Schema
 
 NO_VERSION = -1  # for steps that mpcloop did not choose, such as imported ones
 KEY = [("plant", "<u8"), ("episode", "<u8"), ("step", "<i8"), ("time", "<f8")]
@@ -80,6 +80,25 @@ def plan_dtype(schema: Schema | Layout) -> np.dtype:
 def plant_key(plant: str) -> int:
     """Return the number that stands for a plant's id in records."""
     return int.from_bytes(hashlib.blake2b(plant.encode(), digest_size=8).digest())
+
+
+class Sequels(NamedTuple):
+    """What came of each step, as the record after it tells."""
+
+    followed: Mask  # by the next step of its episode
+    action: Array  # as applied, or else as commanded
+    cost: Array  # as reported, or NaN
+
+
+def sequels(records: np.ndarray) -> Sequels:
+    """`records` are steps in the order of `Steps.unique`."""
+    followed = np.roll(records["step"], -1) == records["step"] + 1
+    for key in ("plant", "episode"):
+        followed &= np.roll(records[key], -1) == records[key]
+    applied = np.roll(records["previous_action"], -1, axis=0)
+    action = np.where(followed[:, None] & np.isfinite(applied), applied, records["action"])
+    cost = np.where(followed, np.roll(records["previous_cost"], -1), np.nan)
+    return Sequels(followed, action, cost)
 
 
 @dataclass(frozen=True, eq=False)
