@@ -35,6 +35,19 @@ with connect(sys.argv[1], timeout=30) as client:
 print("still in control")
 """
 
+CLOSED_BY_A_HANDLER = """
+import os, signal, sys, time
+from mpcloop_client import connect
+
+client = connect(sys.argv[1], timeout=30)
+plant = client.plant("linear", "p", deadline=30)
+signal.signal(signal.SIGALRM, lambda *_: (client.close(), sys.exit(7)))
+os.kill(int(sys.argv[2]), signal.SIGSTOP)
+time.sleep(0.1)
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+plant.step([0.3, 0.1])
+"""
+
 
 def test_an_alarm_rings_for_the_last_time_set_and_never_early():
     rings, rng = queue.SimpleQueue(), random.Random(0)
@@ -72,6 +85,13 @@ def test_after_ctrl_c_in_a_step_the_next_gets_its_own_reply(spawn):
         program = spawn(sys.executable, "-c", INTERRUPTED, server.address)
         assert program.process.wait(4 * PATIENT) == 0, program.output
         assert "still in control" in program.output
+
+
+def test_a_signals_handler_may_close_a_plant_that_waits(spawn, tmp_path):
+    server = SolverProcess(spawn, tmp_path / "store.db").wait()
+    pid = server.program.process.pid
+    program = spawn(sys.executable, "-c", CLOSED_BY_A_HANDLER, server.address, pid)
+    assert program.process.wait(4 * PATIENT) == 7, program.output
 
 
 def test_another_thread_may_close_a_plant_that_waits(spawn, tmp_path):

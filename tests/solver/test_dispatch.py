@@ -1,12 +1,17 @@
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import grpc
 import httpx
 import pytest
 
 from mpcloop.solver import dispatch, quotas
 from mpcloop_client import Overloaded, connect
+from mpcloop_client import mpcloop_pb2 as pb
+from mpcloop_client.mpcloop_pb2_grpc import SolverStub
 from tests.replicas import LINEAR, PATIENT, STATE, replica, stored
+from tests.servers import wait_until
 
 
 def test_a_step_too_slow_for_the_loop_is_done_again_and_logged_once(
@@ -17,6 +22,25 @@ def test_a_step_too_slow_for_the_loop_is_done_again_and_logged_once(
         replies = [plant.step(STATE) for _ in range(3)]
     assert {(reply.status, reply.source) for reply in replies} == {("solved", "exploration")}
     assert stored(server.store, LINEAR, group)["action"].tolist() == [[*r.action] for r in replies]
+
+
+def test_a_slow_step_is_logged_before_the_next(server, group, monkeypatch):
+    add = server.service.recorder.add
+
+    def slowly(entry):
+        time.sleep(0.05 * (entry.number == 0))  # the first waits for θ, so it is on a thread
+        add(entry)
+
+    monkeypatch.setattr(server.service.recorder, "add", slowly)
+    step = pb.Step(state=pb.Array(values=STATE), episode=1)
+    requests = [
+        pb.ControlRequest(problem="linear", group=group, plant="p", step=step) for _ in "abc"
+    ]
+    requests[1].step.number, requests[2].step.number, requests[2].flush = 1, 2, True
+    with grpc.insecure_channel(server.address) as channel:
+        assert len(list(SolverStub(channel).Control(iter(requests)))) == 3
+    wait_until(lambda: len(stored(server.store, LINEAR, group)) == 3)
+    assert stored(server.store, LINEAR, group)["step"].tolist() == [0, 1, 2]
 
 
 def test_a_deadline_that_cannot_be_met_gives_the_safe_action(client, group):

@@ -1,6 +1,8 @@
 import json
 import socket
+import threading
 
+import httpx
 import numpy as np
 import pytest
 
@@ -8,8 +10,8 @@ from mpcloop import Solver
 from mpcloop.examples import linear
 from mpcloop.solver import quotas
 from mpcloop.store import End
-from tests.replicas import LINEAR, PATIENT, STATE, TANK, stored
-from tests.servers import wait_until
+from tests.replicas import LINEAR, PATIENT, STATE, TANK, replica, stored
+from tests.servers import listening, wait_until
 from tests.tank import BROKEN, CALM
 
 SOLVE, STEP = "/v1/problems/linear/solve", "/v1/problems/linear/step"
@@ -137,3 +139,20 @@ def test_steps_on_one_connection_are_answered_in_order_whichever_way_they_go(ser
         assert answer() == (200, 20)
     wait_until(lambda: len(stored(server.store, LINEAR, group)) == 11)
     assert stored(server.store, LINEAR, group)["step"].tolist()[5:] == [10, 11, 12, 14, 15, 20]
+
+
+def test_a_step_that_is_on_its_way_when_the_replica_stops_is_answered():
+    body = json.dumps({"plant": "p", "state": STATE, "deadline": PATIENT}).encode()
+    head = f"POST {STEP} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    with replica() as server:
+        connection = socket.create_connection(server.http, PATIENT)
+        connection.sendall(head.encode() + body[:5])
+        httpx.get(server.url + "/healthz", trust_env=False)  # so the first part has been read
+
+        def finish():
+            wait_until(lambda: not listening(server.http.port))
+            connection.sendall(body[5:])
+
+        threading.Thread(target=finish).start()
+    with connection:
+        assert connection.recv(12) == b"HTTP/1.1 200"

@@ -1,10 +1,13 @@
 import ssl
 import subprocess
+import threading
 
+import grpc
 import httpx
 import pytest
 
 from mpcloop import InputError
+from mpcloop.solver import grpc_server
 from mpcloop.solver.settings import Address, Settings, Tokens
 from mpcloop_client import Denied, Unavailable, connect
 from tests.replicas import ANY_PORT, PATIENT, STATE, replica
@@ -119,3 +122,16 @@ def test_tls_on_both_ports(tmp_path):
         assert call(secure, "POST", BASE + "step", json=STEP, verify=trust).is_success
         with pytest.raises(httpx.ConnectError):
             call(secure, "GET", "/healthz")
+
+
+def test_idle_calls_with_no_token_keep_no_plant_out(monkeypatch):
+    monkeypatch.setattr(grpc_server, "THREADS", 4)
+    never = threading.Event()
+    paths = ["grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"]
+    paths += ["grpc.health.v1.Health/Check", "mpcloop.v1.Solver/Solve"]
+    with replica(tokens=Tokens(PLANT)) as server, grpc.insecure_channel(server.address) as channel:
+        calls = [channel.stream_stream(f"/{path}")(iter(never.wait, True)) for path in paths * 6]
+        assert calls[-1].code() == grpc.StatusCode.UNAUTHENTICATED
+        with connect(server.address, PLANT, timeout=PATIENT) as client:
+            assert client.plant("linear", "p", deadline=PATIENT).step(STATE).status == "solved"
+        never.set()

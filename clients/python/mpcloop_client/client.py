@@ -1,6 +1,7 @@
 """A connection to one or more replicas of the solver service."""
 
 import itertools
+import os
 import time
 import weakref
 from collections.abc import Sequence
@@ -69,7 +70,7 @@ class Client:
         plant = Plant(session, explore, deadline)
         self._plants.add(plant)
         # Like a file, it closes when it is dropped, or when Python exits.
-        weakref.finalize(plant, lambda: complete(session.close()))
+        weakref.finalize(plant, _close, session, os.getpid())
         return plant
 
     def problems(self) -> list[str]:
@@ -133,6 +134,11 @@ class Client:
             if isinstance(error, Late) or backoff.until > due:
                 raise error
             time.sleep(backoff.left)
+
+
+def _close(session: Session, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child leaves its parent's stream alone
+        complete(session.close())
 
 
 def _solve_request(problem: str, state: Values, **inputs: Any) -> pb.SolveRequest:

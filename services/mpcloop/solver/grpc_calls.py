@@ -1,10 +1,9 @@
 """The calls of proto/mpcloop.proto."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeAlias
 
 import grpc
@@ -13,11 +12,11 @@ from google.protobuf.message import DecodeError
 from mpcloop.problem import InputError
 from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.grpc_stream import Stream
-from mpcloop.solver.settings import Tokens
 from mpcloop.solver.steps import Answer
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
 from mpcloop_client.errors import ClientError, InvalidInput, Overloaded
+from mpcloop_client.messages import Reply
 from mpcloop_client.wire import calls
 from mpcloop_client.wire.control import decode_control, encode_reply
 
@@ -28,8 +27,8 @@ Context: TypeAlias = grpc.ServicerContext
 
 
 class Servicer(pb_grpc.SolverServicer):
-    def __init__(self, dispatcher: Dispatcher, tokens: Tokens) -> None:
-        self.dispatcher, self._service, self._tokens = dispatcher, dispatcher.service, tokens
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher, self._service = dispatcher, dispatcher.service
         self.stopping = False
 
     def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.DescribeReply:
@@ -70,9 +69,8 @@ class Servicer(pb_grpc.SolverServicer):
 
     @contextmanager
     def _answering(self, context: Context, problem: str) -> Iterator[None]:
-        """Check the token, and turn the service's errors into statuses."""
+        """Turn the service's errors into statuses."""
         try:
-            self._tokens.admit(dict(context.invocation_metadata()).get("authorization"))
             yield
         except Exception as error:
             context.abort(*self.status(error, problem))
@@ -84,19 +82,26 @@ class _Control(Stream):
         self._servicer, self._problem = servicer, ""
 
     def answer(self, request: bytes) -> None:
-        self._reply(partial(self._dispatch, request))
-
-    def _dispatch(self, data: bytes) -> Answer | Future[Answer]:
-        request = decode_control(data)
-        self._problem = request.problem
-        return self._servicer.dispatcher.step(request)
-
-    def _reply(self, work: Callable[[], Answer | Future[Answer]]) -> None:
         try:
-            if isinstance(outcome := work(), Future):
-                outcome.add_done_callback(lambda done: self._reply(done.result))
+            decoded = decode_control(request)
+            self._problem = decoded.problem
+            if isinstance(outcome := self._servicer.dispatcher.step(decoded), Future):
+                outcome.add_done_callback(self._answer_later)
             else:
-                self.send(encode_reply(outcome[0]), last=self._servicer.stopping)
+                self._send(outcome[0])
                 outcome[1]()
         except Exception as error:
             self.end(*self._servicer.status(error, self._problem))
+
+    def _answer_later(self, job: Future[Answer]) -> None:
+        if job.cancelled():  # the server has stopped
+            return
+        try:
+            reply, finish = job.result()
+            finish()  # first, or the polling thread might log the next step before this one
+            self._send(reply)
+        except Exception as error:
+            self.end(*self._servicer.status(error, self._problem))
+
+    def _send(self, reply: Reply) -> None:
+        self.send(encode_reply(reply), last=self._servicer.stopping)

@@ -1,24 +1,29 @@
 """The service over gRPC, with standard health checks and reflection."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.grpc_calls import Servicer
-from mpcloop.solver.settings import Settings
+from mpcloop.solver.settings import Settings, Tokens
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
 from mpcloop_client.endpoint import MAX_MESSAGE
+from mpcloop_client.errors import Denied
 
 NAME = pb.DESCRIPTOR.services_by_name["Solver"].full_name
 HEALTH_SECONDS = 0.05
 # Made only as needed, and far more than the quotas admit, so that a refusal never has to queue.
 # A control stream holds none.
 THREADS = 512
+OPEN_THREADS = 16  # for each service that needs no token, and so must not hold up the others
 
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE),
@@ -32,18 +37,41 @@ OPTIONS = (
 )
 
 
+class _TokenCheck(grpc.ServerInterceptor):
+    """Refuses before the request is read, since waiting for it takes a thread."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def intercept_service(self, continuation: Callable, details: Any) -> Any:
+        try:
+            if details.method.startswith(f"/{NAME}/"):
+                self._tokens.admit(dict(details.invocation_metadata).get("authorization"))
+        except Denied as error:
+            status = error.code, str(error)
+            return grpc.stream_stream_rpc_method_handler(lambda _, context: context.abort(*status))
+        return continuation(details)
+
+
 class GrpcServer:
     def __init__(self, dispatcher: Dispatcher, settings: Settings) -> None:
-        self._service, self._servicer = dispatcher.service, Servicer(dispatcher, settings.tokens)
-        self._health = health.HealthServicer()
+        self._service, self._servicer = dispatcher.service, Servicer(dispatcher)
+        probes = ThreadPoolExecutor(OPEN_THREADS)
+        self._health = health.HealthServicer(experimental_thread_pool=probes)
+        self._health.Check = _on(probes, self._health.Check)
         self._reported: bool | None = None
         # grpcio's default would let a second server share the port without a word.
         options = [*OPTIONS, ("grpc.so_reuseport", int(settings.shared))]
-        self._server = grpc.server(ThreadPoolExecutor(THREADS), options=options)
+        self._server = grpc.server(
+            ThreadPoolExecutor(THREADS), [], [_TokenCheck(settings.tokens)], options
+        )
         pb_grpc.add_SolverServicer_to_server(self._servicer, self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        names = (NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
-        reflection.enable_server_reflection(names, self._server)
+        mirror = reflection.ReflectionServicer((NAME, health.SERVICE_NAME, reflection.SERVICE_NAME))
+        mirror.ServerReflectionInfo = _on(
+            ThreadPoolExecutor(OPEN_THREADS), mirror.ServerReflectionInfo
+        )
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(mirror, self._server)
         self.address = settings.grpc._replace(port=self._listen(settings))
 
     def start(self) -> None:
@@ -72,3 +100,9 @@ class GrpcServer:
             return self._server.add_insecure_port(str(settings.grpc))
         pair = (settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())
         return self._server.add_secure_port(str(settings.grpc), grpc.ssl_server_credentials([pair]))
+
+
+def _on(threads: ThreadPoolExecutor, method: Callable) -> Callable:
+    handler: Any = partial(method)
+    handler.experimental_thread_pool = threads
+    return handler

@@ -44,9 +44,18 @@ class StepLane(HttpToolsProtocol):
         if step and (answer := self._control.step_at_once(*step, body)):
             return self._respond(*answer)
         if step:
-            super().on_headers_complete()
-            super().on_body(bytes(body))
+            self._hand_over(body)
         return super().on_message_complete()
+
+    def shutdown(self) -> None:
+        if self._step:  # or uvicorn would take the connection for idle, and close it
+            self._step = None
+            self._hand_over(self._body)
+        super().shutdown()
+
+    def _hand_over(self, body: bytearray) -> None:
+        super().on_headers_complete()
+        super().on_body(bytes(body))
 
     def _free(self) -> bool:
         """Pipelined requests must keep their order, and must take turns with other plants."""

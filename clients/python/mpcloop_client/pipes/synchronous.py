@@ -35,9 +35,10 @@ class BlockingPipe:
         )
         self._alarm = Alarm(partial(self._call.operate, (), WOKEN))  # an empty batch ends at once
         self._outbox: deque[bytes] = deque()  # the first is being sent
-        self._receiving = self._interrupted = False
+        self._receiving = self._closed = self._interrupted = False
         self._end: ClientError | None = None
-        self._waiting = threading.RLock()  # the call's queue is freed with its last event
+        # The call's queue is freed with its last event, so only one frame at a time may read it.
+        self._reading = threading.Lock()
 
     def put(self, request: bytes) -> None:
         self._outbox.append(request)
@@ -45,27 +46,36 @@ class BlockingPipe:
             self._send()
 
     async def get(self, due: float) -> bytes | ClientError | None:
-        with self._waiting:
-            try:
-                return self._next(due)
-            except BaseException:  # Ctrl-C may have cost an event, or the whole queue
-                self._interrupted, self._receiving = True, False
-                self._end = Unavailable("a step was interrupted")
-                raise
+        if not self._reading.acquire(blocking=False):  # by another thread, or a signal's handler
+            return Unavailable("another call of this plant is in progress")
+        try:
+            return self._next(due)
+        except BaseException:  # Ctrl-C may have cost an event, or the whole queue
+            self._interrupted, self._receiving = True, False
+            self._end = Unavailable("a step was interrupted")
+            raise
+        finally:
+            self._reading.release()
+            if self._closed:
+                self._free()
 
     async def close(self) -> None:
+        self._closed = True
         self._alarm.close()
         self._call.cancel(cygrpc.StatusCode.cancelled, "the plant hung up")
-        with self._waiting:
-            self._receiving, self._end = False, Unavailable("the plant hung up")
-            # A batch is accepted only while another is unfinished, so each one proves two events.
-            while not self._interrupted and self._call.operate((), WOKEN):
-                self._call.next_event(), self._call.next_event()
-        self._channel.close()
+        self._free()
 
     @staticmethod
     async def sleep(seconds: float) -> None:
         time.sleep(seconds)
+
+    def _free(self) -> None:
+        """Take the last events, unless a reader is at work: that will come here when it ends."""
+        if self._reading.acquire(blocking=False):  # for good
+            # A batch is accepted only while another is unfinished, so each one proves two events.
+            while not self._interrupted and self._call.operate((), WOKEN):
+                self._call.next_event(), self._call.next_event()
+            self._channel.close()
 
     def _send(self) -> None:
         self._call.operate((cygrpc.SendMessageOperation(self._outbox[0], 0),), SENT)
