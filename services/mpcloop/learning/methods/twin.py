@@ -7,6 +7,7 @@ from mpcloop.learning.descent import descend
 from mpcloop.learning.equations import Equations
 from mpcloop.learning.fitting import fit_model
 from mpcloop.learning.methods.method import Lesson, Method, Proposal
+from mpcloop.learning.scenarios import follows_forecasts
 from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.space import Space, limit_noise, longest_steps, tiers
@@ -47,7 +48,7 @@ class TwinTuning(Method):
             theta = self._search(search, space, (0.45 if many else 0.85) * solves)
         if many:
             theta = descend(search, theta, supported, longest_steps(twin, visited), 0.4 * solves)
-        if len(searched) or many:
+        if follows_forecasts(lesson.data) and (len(searched) or many):
             theta = self._shrunk(search, theta, noise, 0.1 * solves)
         evidence = {"parameters_tuned": len(supported)}
         self._last = Proposal(theta, twin.fit.theta, evidence, divisible=True)
@@ -56,7 +57,8 @@ class TwinTuning(Method):
     def _shrunk(self, search: Search, tuned: Array, noise: Array, solves: float) -> Array:
         """Go back towards the fit with its best margin, as far as the gain on that is in doubt.
 
-        A search also fits the accidents of the log, so it goes further than the plant will repay.
+        On runs that replay the log, a search also fits its accidents, and goes further than the
+        plant will repay. Runs that are drawn afresh have none.
         """
         fitted = search.simulator.twin.fit.theta
         margins = self.schema.project_theta(fitted + np.outer(FINE_MARGINS, noise))
