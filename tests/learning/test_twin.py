@@ -9,6 +9,7 @@ from mpcloop.learning import Simulator, Twin, draw
 from mpcloop.learning.comparison import compare
 from mpcloop.learning.descent import gradient
 from mpcloop.learning.disturbances import Disturbances
+from mpcloop.learning.screening import without_glitches
 from mpcloop.learning.space import longest_steps
 from tests.learning.plants import (
     Tank,
@@ -94,7 +95,7 @@ def test_an_episode_ends_where_the_logged_ones_did(rng):
     data = logged(Tank(0), 2000, level=2.3, explore=0.15)
     overflows = data.next_state[:, 0] > 2.7
     twin = twin_of(replace(data, terminal=overflows, cost=data.cost + 50 * overflows))
-    assert twin.ending_cost == pytest.approx(50)
+    assert twin.endings.cost(np.array([[2.8]])) == pytest.approx([50])
     scenarios = draw(twin, rng, 50)
     outcome = Simulator(twin).run(np.array([tank_theta(0.25), tank_theta(1.5)]), scenarios)
     safe, overflowing = outcome.cost.mean(axis=1) * len(scenarios.rows)
@@ -177,3 +178,25 @@ def test_the_doubt_in_a_gain_is_what_other_logs_would_show(rng):
         found.append(compare(Simulator(Twin(equations_of(problem), data)), thetas, rng))
     spread = np.std([each.gain[1] for each in found], ddof=1)
     assert np.mean([each.error[1] for each in found]) == pytest.approx(spread, rel=0.35)
+
+
+def test_a_goal_and_a_failure_keep_their_own_prices_even_in_data_that_reach_neither():
+    data = logged(Tank(0), 2000, level=2.3, explore=0.15)
+    level = data.next_state[:, 0]
+    won, lost = level == level.max(), level == level.min()
+    data = replace(data, terminal=won | lost, cost=data.cost - 100 * won + 300 * lost)
+    twin = twin_of(without_glitches(equations_of(tank()), data))
+    later = Twin(twin.equations, logged(Tank(1), 100), earlier=twin)
+    for endings in (twin.endings, later.endings):
+        assert endings.survives(np.array([[9], [2.3], [-9]])).tolist() == [0, 1, 0]
+        assert endings.cost(np.array([[9], [-9]])) == pytest.approx([-100, 300], abs=0.1)
+    absurd = without_glitches(twin.equations, replace(data, cost=data.cost + 1e6 * lost))
+    assert np.array_equal(np.isnan(absurd.cost), lost)
+
+
+def test_runs_begin_as_often_where_episodes_do_as_under_way(rng):
+    step = np.arange(1000)
+    ends = step % 40 == 39
+    data = replace(logged(Tank(0), 1000), episode=step // 40, step=step % 40, last=ends)
+    scenarios = draw(twin_of(replace(data, terminal=ends)), rng, 400)
+    assert np.mean(data.step[scenarios.rows[0]] == 0) == pytest.approx(0.6, abs=0.1)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mpcloop.loop import Loop
     from mpcloop_client.plant import Plant
 
-THETA, CURVE = "theta.json", "curve.png"
+THETA, WORSE, CURVE = "theta.json", "worse.json", "curve.png"
 SCORING_SEEDS = 10**9  # far from those of training
 
 
@@ -94,6 +94,10 @@ def command(
                 runs = [environment.run(frozen, SCORING_SEEDS + i) for i in range(score)]
                 levels[label] = fmean(run.total_reward for run in runs)
                 click.echo(f"Mean return of the {label} over {score} episodes: {levels[label]:.4g}")
+            if levels["learned θ"] < levels["first θ"]:
+                (out / THETA).replace(out / WORSE)
+                (out / THETA).write_text(theta_file.dumps(schema, loop.group().version(0)), "utf-8")
+                click.echo(f"So {THETA} keeps the first θ, and the learned one is in {WORSE}.")
     curve.draw(out / CURVE, f"{schema.name} on {env}, by {method}", history, levels)
     click.echo(f"Wrote {out / THETA} and {out / CURVE}")
 
@@ -131,7 +135,7 @@ def _train(
 
 def _free_folder(folder: Path) -> Path:
     """Fail before training rather than after it, and never replace an earlier run's results."""
-    for name in (THETA, CURVE):
+    for name in (THETA, WORSE, CURVE):
         if (folder / name).exists():
             raise click.ClickException(f"{folder / name} exists; choose another --out")
     try:

@@ -12,6 +12,7 @@ from mpcloop.store import End, Group, Head, Steps, Version, trial_rank
 
 FEWEST_TRIED = 16  # transitions, to judge a θ by
 PROBATION = 500  # transitions, unless a better θ comes first
+LONGEST_PROBATION = 4 * PROBATION  # for a θ that seems dearer; it is then rolled back
 SHARE = 0.25  # of the plants
 TRIAL = "trial, "  # opens the reason of a version that is only being measured
 
@@ -41,13 +42,15 @@ def supervise(
     others = without_stuck_sensors(data[~under])
     others = others if len(others) >= FEWEST_TRIED else data
     twin = Twin(equations, since_last_change(equations, others, candidate.fitted), candidate.fitted)
-    tried = data[under].latest(4 * PROBATION)
+    tried = data[under].latest(LONGEST_PROBATION)
     finding = review(twin, tried, head.stable.theta, candidate.theta, rng)
     reason, evidence = f"{name} is {finding.reason}", finding.evidence
-    if finding.worse:
+    if finding.worse or (finding.doubtful and len(tried) == LONGEST_PROBATION):
         after = group.rollback(reason=reason, evidence=evidence, head=head)
         return Standing(after, on_trial(head), f"rolled back: {reason}")
     if len(tried) >= PROBATION and not on_trial(head):
+        if finding.doubtful:
+            return Standing(head, False, reason, evidence)
         return Standing(group.promote(head, reason, evidence), True, reason)
     # A fleet soon has the evidence. A lone plant should not have to wait for it to do better still.
     return Standing(head, head.share == 1 or on_trial(head), reason, evidence)

@@ -73,7 +73,7 @@ class Gate:
             return Verdict(False, f"{faults[1]}{caveat}", theta, evidence)
         steps = {share: step for share, step in steps.items() if not faults[share]}
 
-        later = Simulator(Twin(equations, held_out, twin.fit.theta, earlier=twin.fit))
+        later = Simulator(Twin(equations, held_out, twin.fit.theta, earlier=twin))
         later.price_states(steps[max(steps)], self._rng)
         found, verdicts = compare(later, np.array([current, *steps.values()]), self._rng), []
         for row, (share, step) in enumerate(steps.items(), 1):

@@ -31,6 +31,7 @@ class Finding:
     worse: bool
     reason: str
     evidence: dict[str, Any]
+    doubtful: bool = False  # it has paid more, but that may yet be chance
 
 
 def review(
@@ -41,7 +42,7 @@ def review(
     thetas = np.array([stable, candidate])
     extra, luck, breaches = _replayed(Simulator(twin), tried, thetas, rng)
     # What the plant charged beyond the twin's reckoning is laid at the candidate's door.
-    extra += paid - twin.costs(tried)
+    extra += paid - _reckoned(twin, tried)
     surprise, otherwise = twin.surprise(tried), paid.mean() - extra.mean()
     evidence = {
         "steps": len(tried),
@@ -58,14 +59,16 @@ def review(
     measured = f"the plant paid {paid.mean():.4g} a step over {len(tried)} steps"
     hindsight = f"{measured}, where the stable θ would have paid {otherwise:.4g}"
     # A margin of safety costs money on a lucky day, and is no mistake for that.
-    dearer = min(extra.mean() - _margin(extra), (extra + luck).mean()) > TOLERATED * abs(otherwise)
-    if dearer and not _worth_its_cost(twin, thetas, rng):
+    tolerated = TOLERATED * abs(otherwise)
+    dearer = min(extra.mean(), (extra + luck).mean()) > tolerated
+    dearer = dearer and not _worth_its_cost(twin, thetas, rng)
+    if dearer and extra.mean() - _margin(extra) > tolerated:
         return Finding(True, f"worse: {hindsight}", evidence)
     rise = paid.mean() - usual.mean() - np.hypot(_margin(paid), _margin(usual))
     if surprise > UNEXPLAINED and rise > TOLERATED * abs(usual.mean()):
         reason = f"worse: {measured}, up from {usual.mean():.4g}, and the twin cannot explain why"
         return Finding(True, reason, evidence)
-    return Finding(False, f"no worse: {hindsight}", evidence)
+    return Finding(False, f"{'in doubt' if dearer else 'no worse'}: {hindsight}", evidence, dearer)
 
 
 def _worth_its_cost(twin: Twin, thetas: Array, rng: np.random.Generator) -> bool:
@@ -75,8 +78,11 @@ def _worth_its_cost(twin: Twin, thetas: Array, rng: np.random.Generator) -> bool
 
 
 def _paid(twin: Twin, data: Transitions) -> Array:
-    reported = data.cost - twin.ending_cost * data.terminal
-    return np.where(np.isnan(data.cost), twin.costs(data), reported)
+    return np.where(np.isnan(data.cost), _reckoned(twin, data), data.cost)
+
+
+def _reckoned(twin: Twin, data: Transitions) -> Array:
+    return twin.costs(data) + data.terminal * twin.endings.cost(data.next_state)
 
 
 def _replayed(

@@ -52,10 +52,10 @@ def usual_length(twin: Twin) -> int:
     """Return enough steps for a decision to play out, but no more than count or were logged."""
     schema, discount, data = twin.equations.schema, twin.equations.discount, twin.data
     length = float(np.clip(HORIZONS * schema.horizon, 40, 300))
-    if data.terminal.any():  # a slower θ must reach the end too, or it would look cheap
-        length = max(length, min(2 * data.remaining.max(), 500))
+    if twin.endings:  # a slower θ must reach the end too, or it would look cheap
+        length = max(length, min(2 * twin.endings.longest, 500))
     length = min(length, foresight(discount))
-    if follows_forecasts(data) or (data.last.any() and not data.terminal.any()):
+    if follows_forecasts(data) or (data.last.any() and not twin.endings):
         length = min(length, max(np.median(data.remaining), 10))
     return round(length)
 
@@ -91,7 +91,7 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
     disturbance = disturbance - shift @ twin.fit.mean_jacobian.T
     scenarios = _assemble(data, rows, shift, disturbance, probes - shocks, odds)
     # The mean cost of a plant that never stops does not depend on where another θ left it.
-    endless = twin.equations.discount == 1 and not (data.last | data.terminal).any()
+    endless = twin.equations.discount == 1 and not (data.last.any() or twin.endings)
     return replace(scenarios, settling=int(SETTLING * length) * endless)
 
 
@@ -114,10 +114,16 @@ def follows_forecasts(data: Transitions) -> bool:
 def _starts(
     rng: np.random.Generator, data: Transitions, length: int, count: int, weights: Array | None
 ) -> Indices:
-    """Choose rows to start from: evenly spread, or else by each scenario's `weights`."""
+    """Choose rows to start from: evenly spread, or else by each scenario's `weights`.
+
+    The first state of an episode counts for all the steps of a run. Or a θ that is good under way,
+    and slow to get going, would look better than it is.
+    """
     # Forecasts cannot be replayed past the end of the log.
     ahead = min(length - 1, np.median(data.remaining)) if follows_forecasts(data) else 0
     starts = np.flatnonzero(data.remaining >= ahead)
+    if data.last.any():
+        starts = np.repeat(starts, np.where(data.step[starts] == 0, length, 1))
     if weights is None:
         return starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
     odds = weights[:, starts].cumsum(axis=1)

@@ -10,6 +10,7 @@ from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array, Mask
 
 GLITCH = 6.0  # times the largest ordinary deviation
+ABSURD = 1000.0  # times the next largest cost, at the end of an episode
 SHORTEST = 20  # transitions on either side of a change
 SPLITS = 40  # places at which a change is looked for
 
@@ -20,7 +21,8 @@ def without_glitches(equations: Equations, data: Transitions) -> Transitions:
     kept = np.isfinite(errors).all(axis=1) & np.isfinite(terms).all(axis=1)
     for moves in equations.difference(data.next_state, data.state).T:
         kept &= ~glitches(moves)
-    wrong = glitches(np.where(kept, data.cost - terms.sum(axis=1), np.nan))
+    excess = np.where(kept, data.cost - terms.sum(axis=1), np.nan)
+    wrong = glitches(np.where(data.terminal, np.nan, excess)) | _absurd_ending(data, excess)
     return replace(data, cost=np.where(wrong | np.isinf(data.cost), np.nan, data.cost))[kept]
 
 
@@ -40,6 +42,15 @@ def glitches(values: Array) -> Mask:
     middle = np.median(known)
     ordinary = np.sort(np.abs(known - middle))[-few - 1]
     return np.abs(values - middle) > GLITCH * ordinary
+
+
+def _absurd_ending(data: Transitions, excess: Array) -> Mask:
+    """A reward or a failure is meant to dwarf a step's cost, but not all the other endings too."""
+    sizes = np.nan_to_num(np.abs(excess), posinf=0) * data.terminal
+    if data.terminal.sum() < 2:
+        return np.zeros(len(data), bool)
+    others = np.r_[np.sort(sizes)[-2], np.abs(data.cost[~data.terminal & np.isfinite(data.cost)])]
+    return sizes > ABSURD * others.max()
 
 
 def frozen(before: Array, after: Array) -> Mask:

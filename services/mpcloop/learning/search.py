@@ -78,7 +78,7 @@ class Search:
 
     def visited(self, theta: Array, count: int) -> Transitions:
         """Return `count` situations that θ gets the twin into, with the actions that it takes."""
-        if self._twin.data.terminal.any():  # by the end of a run, those episodes are over
+        if self._twin.endings:  # by the end of a run, those episodes are over
             return self._twin.data.spread(count)
         scenarios = draw(self._twin, self.rng, count)
         *_, last = self.simulator.steps(theta[None], scenarios)

@@ -76,8 +76,8 @@ class Simulator:
                 state, now.forecast, memory, theta, constants=now.constants, gradients=gradients
             )
             following, cost, broken = twin.step(state, decision.action, previous, now)
-            survivors = alive * twin.survives(following)
-            cost = alive * cost + (alive - survivors) * twin.ending_cost
+            survivors = alive * twin.endings.survives(following)
+            cost = alive * cost + (alive - survivors) * twin.endings.cost(following)
             luck, coming = np.zeros(len(which)), now
             if t + 1 < length:
                 coming = scenarios.moment(t + 1, which)

@@ -9,9 +9,9 @@ Forecasts are replayed as logged, so they are as wrong as they really were.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from mpcloop.learning.disturbances import Disturbances
+from mpcloop.learning.endings import Endings
 from mpcloop.learning.equations import Equations, previous_or_same
 from mpcloop.learning.fitting import Fit, fit_memory, fit_model, innovations, noise_floor, rms
 from mpcloop.learning.regression import Basis, Surface, select
@@ -42,10 +42,12 @@ class Twin:
         equations: Equations,
         data: Transitions,
         start: Array | None = None,
-        earlier: Fit | None = None,
+        earlier: "Twin | None" = None,
     ) -> None:
         self.equations, self.data = equations, data
-        self.fit = fit_model(equations, data, start, earlier=earlier, whiten=True)
+        self.fit: Fit = fit_model(
+            equations, data, start, earlier=earlier.fit if earlier else None, whiten=True
+        )
         errors, terms = equations.evaluate(data, self.fit.theta)
         basis = Basis(_inputs(data))
         features = basis(_inputs(data))
@@ -57,12 +59,12 @@ class Twin:
         self._cost = Surface.of(basis, weights[terms.shape[1] :, None])
         self._offset = 0.0
         self._offset = _mean(self.cost_errors(data)[~data.terminal])
-        self.ending_cost = _mean(self.cost_errors(data)[data.terminal])
 
         states = np.vstack([data.state, data.next_state])
         self._low, self._high = states.min(axis=0), states.max(axis=0)
         self.state_scale = np.maximum(states.std(axis=0), noise_floor(equations, data, 1.0))
-        self._ends = KDTree(data.next_state / self.state_scale) if data.terminal.any() else None
+        before = earlier.endings if earlier else None
+        self.endings: Endings = Endings(data, self.cost_errors(data), self.state_scale, before)
 
     def step(
         self, state: Array, action: Array, previous: Array, now: Moment
@@ -80,12 +82,6 @@ class Twin:
         following = self._confine(following + self._dynamics(inputs) + now.disturbance)
         cost = terms @ self.term_weights[:, None] + self._cost(inputs) + self._offset
         return following, cost[:, 0], broken[:, 0]
-
-    def survives(self, state: Array) -> Array | float:
-        """Return 0 where the nearest logged state ended its episode, and 1 elsewhere."""
-        if self._ends is None:
-            return 1.0
-        return 1.0 - self.data.terminal[self._ends.query(state / self.state_scale)[1]]
 
     def errors(self, data: Transitions) -> Array:
         """Return the disturbances that would explain these transitions."""
