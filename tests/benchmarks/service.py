@@ -7,12 +7,13 @@ Things that are compared take turns, so that they meet the same noise.
 
 import argparse
 import asyncio
+import gc
 import http.client
 import json
 import logging
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from queue import SimpleQueue
 
 import grpc
@@ -169,6 +170,7 @@ def paced(address, plants, period, deadline, seconds):
             start = time.perf_counter() + 0.1
             return await asyncio.gather(*(run(*pair, start) for pair in enumerate(links)))
 
+    gc.freeze()  # or the plants would stop for a tenth of a second to walk this process
     return np.concatenate(asyncio.run(main())).T
 
 
@@ -200,30 +202,33 @@ def learner(lab):
     print(f"100 Hz, a learner on {cpu_seconds(program).sum() / 20:.2f} cores: {summary(*steps)}")
 
 
-def hammer(port, seconds, depth=50):
-    """Count steps, pipelined over HTTP so that the plants' side takes next to no CPU."""
+def hammer(port, seconds, plants=200):
+    """Count steps over HTTP, from bare sockets so that the plants' side takes little CPU."""
     body = b'{"plant": "p", "state": [0.3, 0.1], "deadline": 10}'
     head = (
         b"POST /v1/problems/linear/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
     )
-    count, end = 0, time.perf_counter() + seconds
-    with socket.create_connection(("127.0.0.1", port)) as connection:
+    request, count, end = head % len(body) + body, 0, time.perf_counter() + seconds
+    with ExitStack() as stack:
+        links = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            for _ in range(plants)
+        ]
+        for link in links:
+            link.sendall(request)
         while time.perf_counter() < end:
-            connection.sendall((head % len(body) + body) * depth)
-            replies = b""
-            while replies.count(b'"flushed"') < depth:
-                time.sleep(0.005)
-                replies += connection.recv(2**20)
-            count += replies.count(b'"solved"')
+            for link in links:
+                count += b'"solved"' in (reply := link.recv(4096))
+                if reply.endswith(b"}"):
+                    link.sendall(request)
     return count
 
 
-def workers(lab, seconds=6, connections=16):
+def workers(lab, seconds=6):
     for count in (1, 2):
         server = lab.solver("example:linear", "--workers", count)
         before = cpu_seconds(server)
-        with ThreadPoolExecutor(connections) as threads:
-            steps = sum(threads.map(hammer, [server.port] * connections, [seconds] * connections))
+        steps = hammer(server.port, seconds)
         cores = ((cpu_seconds(server) - before) / seconds)[-count:].round(2)
         print(f"--workers {count}: {steps / seconds:.0f} steps a second, on {cores} cores")
         server.kill()

@@ -56,9 +56,16 @@ def command(files: tuple[str, ...], store: str, log_format: str, **learning: Any
     from mpcloop.store import Store
 
     configure_logging(log_format == "json")
-    if hasattr(os, "nice"):
-        os.nice(10)  # a solver on the same machine has deadlines, and comes first
+    _make_way()
     # A round is safe to abandon at any point, so there is no need to wait for its end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Store(store) as opened:
         LearnerService(load_problems(files), opened, **learning).run()
+
+
+def _make_way() -> None:
+    """A solver on the same machine has deadlines. Priority alone lets it wait for milliseconds."""
+    if hasattr(os, "nice"):
+        os.nice(10)
+    if hasattr(os, "sched_setaffinity") and (others := sorted(os.sched_getaffinity(0))[1:]):
+        os.sched_setaffinity(0, others)
