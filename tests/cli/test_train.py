@@ -2,6 +2,7 @@ import json
 import math
 import re
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -70,6 +71,20 @@ def test_the_pendulum_learns_to_swing_up(tmp_path):
         _, fitted = theta_file.loads(loop.schema, text, "theta.json", current)
     assert fitted == pytest.approx([1, 1], rel=0.05)
     assert imread(tmp_path / "curve.png").std() > 0
+
+
+def test_a_theta_that_scores_worse_than_the_first_is_set_aside(tmp_path, monkeypatch):
+    def spoil(loop):
+        loop.group().put({"mass": 10, "length": 10})
+        loop.refresh()
+
+    source = Path(pendulum.__file__).read_text("utf-8").replace('", 0.5, ', '", 1, ')
+    (tmp_path / "right.py").write_text(source, "utf-8")
+    monkeypatch.setattr(Loop, "learn", spoil)
+    flags = "--env=Pendulum-v1", "--episodes=1", "--score=3"
+    assert "keeps the first θ" in train(tmp_path / "right.py", *flags, "--out", tmp_path).output
+    kept, worse = (json.loads((tmp_path / f"{n}.json").read_bytes()) for n in ("theta", "worse"))
+    assert (kept["theta"]["mass"], worse["theta"]["mass"]) == (1, 10)
 
 
 @pytest.mark.parametrize(("longest", "terminal"), [(None, True), (5, True), (4, False)])

@@ -79,6 +79,25 @@ def test_a_cost_that_only_the_plant_knows_rolls_a_theta_back():
         assert loop.learn().startswith("rolled back")
 
 
+def test_a_theta_that_seems_dearer_is_never_confirmed_for_want_of_proof():
+    class Fined(Tank):
+        fine = 0
+
+        def step(self, action):
+            self.fine -= 1
+            return 20 * (self.fine >= 0) + super().step(action)
+
+    with Loop(tank(), proposing(BEST)) as loop:
+        driver = started(loop, BEST, Fined(0))
+        put_on_probation(loop, tank_theta(0.24))
+        driver.run(300)
+        driver.plant.fine = 10  # one spell, which no margin can tell from bad luck
+        driver.run(300)
+        assert loop.learn().startswith("version 2 is in doubt")
+        driver.run(1450)
+        assert loop.learn().startswith("rolled back") and np.array_equal(loop.theta, BEST)
+
+
 @pytest.mark.parametrize(("stable", "candidate", "kept"), [(0, 0.3, 0.3), (0.3, 0, 0.3)])
 def test_on_probation_hard_limits_come_before_cost(stable, candidate, kept):
     with Loop(strict_tank(), proposing(np.array([np.nan]))) as loop:
