@@ -26,6 +26,8 @@ class Plans:
     breach: Array  # (B,) of hard limits, which counts before any cost
 
     def or_better(self, other: "Plans") -> "Plans":
+        if not np.count_nonzero((other.cost < self.cost) | (other.breach < self.breach)):
+            return self  # as most candidates do, so it is tested first and quickly
         cheaper = other.cost + TIE * np.abs(other.cost) < self.cost
         wins = (other.breach < self.breach) | ((other.breach == self.breach) & cheaper)
         if not wins.any():
@@ -45,7 +47,7 @@ def decide_in_turn(
     """
     for place, options in turns:
         standing = best.moves
-        index = np.searchsorted(options, standing[:, place])
+        index = options.searchsorted(standing[:, place])
         for shift in range(1, len(options)):
             trial = standing.copy()
             trial[:, place] = options.take(index + shift, mode="wrap")

@@ -101,8 +101,9 @@ class _Search:
 
         names = "forecast", "theta", "action", "previous_action", "constants", "toward", "pull"
         given = inputs.checked(solver.model, axes, state, *map(options.get, names))
-        self._shape = self._relaxed.actions.shape
-        self._guide = np.nan_to_num(self._relaxed.actions).reshape(-1, *self._shape[-2:]).copy()
+        plan = self._relaxed.actions
+        self._shape = plan.shape
+        self._guide = np.where(np.isfinite(plan), plan, 0).reshape(-1, *self._shape[-2:]).copy()
         self._given = _given_moves(solver.schema, self._guide.shape, fixed, given.action)
         self._free = np.tile(solver.discrete, self._shape[-2]) & np.isnan(self._given)
         self._fill, self._evaluations = solver.base.completer(given), 0

@@ -173,15 +173,12 @@ def _with_discrete_bounds(model: Model, rows: Array, fixed: Any, axes: int) -> A
     plan, shape = numbers(fixed, "fixed"), (schema.horizon, schema.actions.size)
     if plan.shape[-2:] != shape or plan.ndim > 2 + axes:
         raise InputError("fixed", f"expected the shape {shape}, got {plan.shape}")
-    chosen = plan[..., np.minimum(np.arange(schema.horizon + 1), schema.horizon - 1), :][
-        ..., discrete
-    ]
-    if (
-        not np.isnan(np.delete(plan, discrete, axis=-1)).all()
-        or ((chosen < lower) | (chosen > upper)).any()
-    ):
+    stages = np.arange(schema.horizon + 1)
+    chosen = plan.take(discrete, axis=-1).take(stages, axis=-2, mode="clip")
+    strays = np.count_nonzero(~np.isnan(plan)) - np.count_nonzero(~np.isnan(chosen[..., :-1, :]))
+    if strays or np.count_nonzero((chosen < lower) | (chosen > upper)):
         raise InputError("fixed", "it must be NaN but for discrete actions, and inside their range")
-    rows = rows[..., np.minimum(np.arange(schema.horizon + 1), rows.shape[-2] - 1), :]
+    rows = rows.take(stages, axis=-2, mode="clip")
     if rows.ndim == chosen.ndim == 3 and len(rows) not in (1, len(chosen)):
         raise InputError("fixed", f"has {len(chosen)} samples, but the forecast has {len(rows)}")
     return _side_by_side(rows, *(np.where(np.isnan(chosen), end, chosen) for end in (lower, upper)))
@@ -216,6 +213,9 @@ def _side_by_side(*parts: Array) -> Array:
         return np.ascontiguousarray(parts[0], float)
     if all(part.ndim == 1 for part in parts):
         return np.concatenate(parts)
-    leading = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
-    whole = [np.broadcast_to(part, (*leading, part.shape[-1])) for part in parts]
-    return np.ascontiguousarray(np.concatenate(whole, axis=-1))
+    leading = np.broadcast(*(part[..., 0] for part in parts)).shape
+    whole, start = np.empty((*leading, sum(part.shape[-1] for part in parts))), 0
+    for part in parts:
+        whole[..., start : start + part.shape[-1]] = part
+        start += part.shape[-1]
+    return whole
