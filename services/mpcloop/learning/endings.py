@@ -31,7 +31,7 @@ class Endings:
             self._prices = np.r_[self._extra[known], 0]  # an empty tree answers with its size
 
     def __bool__(self) -> bool:
-        return bool(self._terminal.any())
+        return len(self._extra) > 0
 
     def survives(self, state: Array) -> Array | float:
         """Return 0 where an episode ends, and 1 elsewhere."""

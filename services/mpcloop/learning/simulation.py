@@ -77,7 +77,9 @@ class Simulator:
             )
             following, cost, broken = twin.step(state, decision.action, previous, now)
             survivors = alive * twin.endings.survives(following)
-            cost = alive * cost + (alive - survivors) * twin.endings.cost(following)
+            cost, ended = alive * cost, alive > survivors
+            if ended.any():
+                cost[ended] += twin.endings.cost(following[ended])
             luck, coming = np.zeros(len(which)), now
             if t + 1 < length:
                 coming = scenarios.moment(t + 1, which)
