@@ -11,7 +11,7 @@ from mpcloop.dp.pairs import Pairs, state_numbers
 from mpcloop.dp.process import Chain, Policy, Process
 from mpcloop.dp.resources import in_shares, thread_count
 from mpcloop.dp.sweeps import arrays, follow, improve
-from mpcloop.problem import Array, InputError
+from mpcloop.problem import Array, InputError, checked_discount
 from mpcloop.problem.fields import numbers
 
 SHARE = 2**18  # transitions that are worth handing to a thread
@@ -37,11 +37,10 @@ class MDP(Process):
         terminal: Any = (),
         threads: int | None = None,
     ) -> None:
-        if not 0 < discount <= 1:
-            raise InputError("discount", f"expected a number in (0, 1], got {discount!r}")
+        self.discount = checked_discount(discount)
         pairs = Pairs.read(costs, transitions, states)
         count = pairs.matrix.shape[1]
-        self.discount, self.shape, self._threads = float(discount), (count,), thread_count(threads)
+        self.shape, self._threads = (count,), thread_count(threads)
         self._terminal = np.unique(state_numbers(terminal, count, "terminal"))
         self.ends = bool(len(self._terminal))
 

@@ -7,13 +7,12 @@ regulator". K is a `Response`, and ℓ1 bounds on it take the place of the H∞ 
 from dataclasses import replace
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpcloop.lqr import arguments as check
 from mpcloop.lqr.certificates import Design
-from mpcloop.lqr.programs import Responses, solved, value_of
+from mpcloop.lqr.programs import Responses, cp, solved, value_of
 from mpcloop.lqr.reach import Reach
 from mpcloop.lqr.response import Response
 from mpcloop.lqr.system import System

@@ -3,12 +3,17 @@
 import warnings
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from mpcloop.lqr.response import Response
 from mpcloop.lqr.system import System, root
 from mpcloop.problem import Array, InputError
+
+try:
+    import cvxpy as cp
+except ModuleNotFoundError as error:
+    error.add_note("Robust and safe designs need it: pip install '.[lqr]'")
+    raise
 
 MOST_TAPS = 400  # length × states
 

@@ -6,13 +6,12 @@ margin γ and for a given split of it between A and B. Here the variables are sc
 which makes both part of one semidefinite program.
 """
 
-import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpcloop.lqr.certificates import Design, loop_gain, lyapunov_bound, not_enough, response_bound
 from mpcloop.lqr.identification import Estimate
-from mpcloop.lqr.programs import Responses, action_unit, solved, value_of
+from mpcloop.lqr.programs import Responses, action_unit, cp, solved, value_of
 from mpcloop.lqr.response import Response
 from mpcloop.problem import Array
 

@@ -1,9 +1,8 @@
 """What a user states, checked and frozen into stage functions and a schema."""
 
 from mpcloop.problem.errors import InputError, ProblemError
-from mpcloop.problem.fields import Array, Fields, Indices, Mask
-from mpcloop.problem.model import Model, Sensors
-from mpcloop.problem.predictor import Predictor
+from mpcloop.problem.fields import Array, Fields, Indices, Mask, checked_discount
+from mpcloop.problem.model import Model, Predictor, Sensors
 from mpcloop.problem.program import Program, RowKind, Stage
 from mpcloop.problem.schema import Learnable, Limit, Role, Schema
 from mpcloop.problem.statement import Problem
@@ -28,5 +27,6 @@ __all__ = [
     "Sensors",
     "Stage",
     "Table",
+    "checked_discount",
     "table",
 ]

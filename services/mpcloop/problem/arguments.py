@@ -8,7 +8,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from mpcloop.problem.errors import InputError, ProblemError
+from mpcloop.problem.errors import ProblemError, as_problem_error
 from mpcloop.problem.fields import Array, Shape, numbers
 from mpcloop.problem.interpolants import with_tables
 
@@ -41,10 +41,9 @@ def count(value: Any, part: str) -> int:
     return int(value)
 
 
-def positive(value: Any, part: str, at_most: float = math.inf) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value) or not 0 < float(value) <= at_most:
-        limit = f" and at most {at_most:g}" if at_most < math.inf else ""
-        raise ProblemError(f"{part} must be a number above 0{limit}, not {value!r}")
+def positive(value: Any, part: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ProblemError(f"{part} must be a number above 0, not {value!r}")
     return float(value)
 
 
@@ -53,10 +52,8 @@ def vector_shape(size: Any, part: str) -> Shape:
 
 
 def array(value: Any, part: str, infinite: bool = False) -> Array:
-    try:
+    with as_problem_error():
         result = numbers(value, part)
-    except InputError as error:
-        raise ProblemError(str(error)) from None
     if np.isnan(result).any() or (np.isinf(result).any() and not infinite):
         raise ProblemError(f"{part} must be {'numbers' if infinite else 'finite'}, not {value!r}")
     return result

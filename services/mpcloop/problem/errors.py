@@ -1,5 +1,8 @@
 """The two ways in which a caller can be wrong."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ProblemError(ValueError):
     """The problem as stated cannot be solved. The message names the faulty part."""
@@ -14,3 +17,12 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.field}: {self.reason}"
+
+
+@contextmanager
+def as_problem_error(prefix: str = "") -> Iterator[None]:
+    """An unusable value that is a part of a problem's statement makes the problem faulty."""
+    try:
+        yield
+    except InputError as error:
+        raise ProblemError(f"{prefix}{error}") from None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ def numbers(value: Any, field: str) -> Array:
     if array.dtype.kind not in "fiub":
         raise InputError(field, f"expected numbers, got {value!r:.60}")
     return array.astype(np.float64, copy=False)
+
+
+def checked_discount(value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError("discount", f"expected a number in (0, 1], got {value!r:.60}")
+    return float(value)
 
 
 class Fields:

@@ -12,7 +12,7 @@ from mpcloop.problem.chance import Spread, with_fitted_noise
 from mpcloop.problem.corrections import with_corrections
 from mpcloop.problem.declarations import Declarations, Relation, fields
 from mpcloop.problem.disturbances import at_rest
-from mpcloop.problem.errors import InputError, ProblemError
+from mpcloop.problem.errors import as_problem_error
 from mpcloop.problem.fields import Array
 from mpcloop.problem.integrators import next_state
 from mpcloop.problem.model import Model, Sensors
@@ -68,13 +68,11 @@ def _steady_state(d: Declarations, schema: Schema) -> tuple[Array, Array, Array]
     if d.steady_state is None:
         return None
     state, action, forecast = d.steady_state
-    try:
+    with as_problem_error("the steady state's "):
         u = schema.actions.vector(action)
         if schema.history and schema.omits_history(state):
             state = replace(schema.history, guess=u).complete(schema.sent_states.vector(state))
         return schema.states.vector(state), u, schema.forecasts.vector(forecast)
-    except InputError as error:
-        raise ProblemError(f"the steady state's {error}") from None
 
 
 def _rate_limits(d: Declarations) -> list[Relation]:

@@ -11,10 +11,8 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
 
-from mpcloop.problem.fields import Array
-from mpcloop.problem.predictor import Predictor
+from mpcloop.problem.fields import Array, Indices, Mask
 from mpcloop.problem.program import Program
 from mpcloop.problem.schema import Schema
 
@@ -32,10 +30,39 @@ class Sensors:
     prior: ca.Function
     """(forecast, theta, constants) → (an episode's first state, its uncertainty)."""
 
-    periodic: NDArray[np.bool_]  # measurements that are angles
+    periodic: Mask  # measurements that are angles
     lower: Array  # of the estimate
     upper: Array
     window: int
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A multi-step linear predictor, in place of a model of the outputs y:
+
+        [ŷ_1; …; ŷ_N] = Φ · [window; v_0; …; v_{N−1}; 1]
+
+    The window is y now and 1 to past − 1 steps ago, and then the action 1 to `past` steps ago. v_k
+    is the planned action, followed by any forecast inputs. ŷ_k depends only on v_0 to v_{k−1}.
+    """
+
+    past: int
+    quantile: Array | None  # of each output; None for least squares
+    outputs: Indices  # in the state
+    window: Indices  # in the state
+    forecasts: Indices  # the inputs among the forecasts
+    place: slice  # of Φ in θ
+    shape: tuple[int, int]
+    chain: "Model"
+    """What is solved. Its state also holds `pending`, the next N outputs if v were 0 from now on,
+    and its forecast the `gains` by which a stage's v adds to them."""
+
+    def matrix(self, theta: Array) -> Array:
+        """Return Φ as a view of θ, or of anything that is laid out as θ along its last axis."""
+        return theta[..., self.place].reshape(*theta.shape[:-1], *self.shape)
+
+    def inputs(self, action: Array, forecast: Array) -> Array:
+        return np.concatenate([action, forecast[..., self.forecasts]], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

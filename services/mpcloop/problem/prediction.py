@@ -16,9 +16,8 @@ from mpcloop.problem.declarations import Declarations, Parameter, Prediction, St
 from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.fields import Array, Indices
 from mpcloop.problem.freeze import freeze
-from mpcloop.problem.model import Model
+from mpcloop.problem.model import Model, Predictor
 from mpcloop.problem.past import delayed, past_last
-from mpcloop.problem.predictor import Predictor
 from mpcloop.problem.schema import Learnable, Role
 from mpcloop.problem.symbols import column
 

@@ -17,7 +17,8 @@ from mpcloop.problem.declarations import (
     Variable,
 )
 from mpcloop.problem.disturbances import declare_disturbance
-from mpcloop.problem.errors import ProblemError
+from mpcloop.problem.errors import ProblemError, as_problem_error
+from mpcloop.problem.fields import checked_discount
 from mpcloop.problem.freeze import freeze
 from mpcloop.problem.integrators import METHODS
 from mpcloop.problem.limits import declare_limit
@@ -34,12 +35,13 @@ class Problem:
     def __init__(
         self, name: str, horizon: int, dt: float | None = None, discount: float = 1.0
     ) -> None:
-        self._declared = Declarations(
-            check.problem_name(name),
-            check.count(horizon, "horizon"),
-            None if dt is None else check.positive(dt, "dt"),
-            check.positive(discount, "discount", at_most=1),
-        )
+        with as_problem_error():
+            self._declared = Declarations(
+                check.problem_name(name),
+                check.count(horizon, "horizon"),
+                None if dt is None else check.positive(dt, "dt"),
+                checked_discount(discount),
+            )
         self._model: Model | None = None
 
     @property

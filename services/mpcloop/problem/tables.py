@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.problem.calls import lookup
-from mpcloop.problem.errors import InputError, ProblemError
+from mpcloop.problem.errors import ProblemError, as_problem_error
 from mpcloop.problem.fields import Array, numbers
 
 CORNER = 1e-3  # of a cell: how widely a linear table is rounded, so that a minimum can lie there
@@ -90,12 +90,10 @@ def table(grids: Any, values: Any, method: str = "cubic") -> Table:
 def _checked(grids: Any, values: Any, method: str) -> tuple[list[Array], Array]:
     if method not in ("cubic", "linear"):
         raise ProblemError(f"a table's method is 'cubic' or 'linear', not {method!r}")
-    try:
+    with as_problem_error():
         array = numbers(values, "a table's values")
         single = array.ndim == 1 and np.ndim(grids[0]) == 0
         axes = [numbers(grid, "a table's grid") for grid in ([grids] if single else grids)]
-    except InputError as error:
-        raise ProblemError(str(error)) from None
     if [grid.shape for grid in axes] != [(n,) for n in array.shape] or len(axes) > MOST_AXES:
         sizes = tuple(grid.size for grid in axes)
         raise ProblemError(
