@@ -188,7 +188,7 @@ def test_a_goal_and_a_failure_keep_their_own_prices_even_in_data_that_reach_neit
     twin = twin_of(without_glitches(equations_of(tank()), data))
     later = Twin(twin.equations, logged(Tank(1), 100), earlier=twin)
     for endings in (twin.endings, later.endings):
-        assert endings.survives(np.array([[9], [2.3], [-9]])).tolist() == [0, 1, 0]
+        assert endings.reached(np.array([[9], [2.3], [-9]])).tolist() == [True, False, True]
         assert endings.cost(np.array([[9], [-9]])) == pytest.approx([-100, 300], abs=0.1)
     absurd = without_glitches(twin.equations, replace(data, cost=data.cost + 1e6 * lost))
     assert np.array_equal(np.isnan(absurd.cost), lost)

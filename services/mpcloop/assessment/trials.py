@@ -15,7 +15,7 @@ from mpcloop.learning.equations import previous_or_same
 from mpcloop.learning.scenarios import usual_length
 from mpcloop.learning.search import affordable
 from mpcloop.learning.simulation import Step
-from mpcloop.problem import Array, Model
+from mpcloop.problem import Array, Indices, Model
 
 GROUPS = 16  # twins, as other logs of the same plant might have given
 MOST_IN_GROUP = 128
@@ -45,13 +45,12 @@ class Trials:
             self.scenarios = replace(self.scenarios, start=start.sample(count, rng))
 
     def run(self, theta: Array) -> Runs:
-        costs, shares, living, visited = [], [], [], []
+        costs, shares, visited = [], [], []
         for step in Simulator(self._twin).steps(theta[None], self.scenarios):
-            costs.append((step.cost, step.luck))
-            shares.append(np.c_[self._activity(step, theta), step.decision.fallback].T @ step.alive)
-            living.append(step.alive.sum())
-            visited.append(step.state[step.alive > 0])
-        *flags, failed = (np.sum(shares, axis=0) / np.sum(living)).tolist()
+            costs.append((step.loops, step.cost, step.luck))
+            shares.append(np.c_[self._activity(step, theta), step.decision.fallback])
+            visited.append(step.state)
+        *flags, failed = np.vstack(shares).mean(axis=0).tolist()
         limits = {name: Activity(*flags[2 * i : 2 * i + 2]) for i, name in enumerate(self._names)}
         return Runs(self._total(costs), failed, limits, np.vstack(visited))
 
@@ -64,7 +63,7 @@ class Trials:
         leads = np.minimum(np.arange(model.schema.horizon + 1 if known > 1 else 1), known - 1)
         scenarios = replace(self.scenarios, data=replace(data, forecast=data.forecast[:, leads]))
         return self._total(
-            [(s.cost, s.luck) for s in Simulator(twin).steps(theta[None], scenarios)]
+            [(s.loops, s.cost, s.luck) for s in Simulator(twin).steps(theta[None], scenarios)]
         )
 
     def estimate(self, values: Array) -> Estimate:
@@ -75,9 +74,11 @@ class Trials:
             variance += max(groups.mean(axis=1).var(ddof=1) - luck, 0)
         return Estimate(float(values.mean()), 1.96 * float(np.sqrt(variance)))
 
-    def _total(self, steps: list[tuple[Array, Array]]) -> Array:
+    def _total(self, steps: list[tuple[Indices, Array, Array]]) -> Array:
         """Beyond its last step, a run goes on as it was going."""
-        discount, (costs, luck) = self._schema.discount, np.swapaxes(steps, 0, 1)
+        discount, (costs, luck) = self._schema.discount, np.zeros((2, *self.scenarios.rows.shape))
+        for t, (loops, *paid) in enumerate(steps):
+            costs[t, loops], luck[t, loops] = paid
         costs[1:] += luck[:-1] / discount
         if self._twin.data.terminal.any() and discount == 1:
             return costs.mean(axis=0)

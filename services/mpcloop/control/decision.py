@@ -1,6 +1,6 @@
 """What a control step returns. In a batch, every array has a leading axis over the plants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
@@ -30,6 +30,24 @@ class Memory:
     state: Array | None = None  # the last one, whole, for a problem with a history
     unobserved: Array | None = None  # (steps, nu) the actions between either and `previous`
 
+    def __getitem__(self, plants: Any) -> "Memory":
+        """Pick some plants of a batch."""
+        parts = (getattr(self, part.name) for part in fields(self))
+        return Memory(*(part if part is None else part[plants] for part in parts))
+
+
+@dataclass(slots=True)
+class Pull:
+    """Exploration adds price·Σ((u₀ − toward)/spread)² to the cost, over the actions with spread."""
+
+    toward: Array
+    price: Any
+    spread: Array
+
+    def cost(self, action: Array) -> float:
+        entries = zip(action.tolist(), self.toward.tolist(), self.spread.tolist(), strict=True)
+        return self.price * sum(((u - to) / spread) ** 2 for u, to, spread in entries if spread)
+
 
 @dataclass(slots=True)
 class Decision:
@@ -39,6 +57,7 @@ class Decision:
     solution: Solution  # the MPC's own solve, without exploration: status, value, gradients
     memory: Memory
     _played: Any  # whatever holds `states`, which most callers never read
+    _pull: Pull | None = None
 
     @property
     def states(self) -> Array:
@@ -48,3 +67,10 @@ class Decision:
     @property
     def fallback(self) -> Any:
         return self.source >= Source.RECOVERY
+
+    @property
+    def exploration_cost(self) -> float:
+        """Q(s, action) − V(s) for one plant that explored, and otherwise 0."""
+        if self._pull is None:
+            return 0.0
+        return self._played.value - self._pull.cost(self.action) - self.solution.value

@@ -4,15 +4,13 @@ The gradient is the adjoint of the simulated loop, through the solver's du/dθ a
 is mean(du/dθᵀ du/dθ), so a step is measured by how far it moves the actions, whatever θ's units.
 """
 
-from dataclasses import fields
-
 import numpy as np
 
 from mpcloop.learning.equations import previous_or_same
 from mpcloop.learning.scenarios import Scenarios
 from mpcloop.learning.search import Search
 from mpcloop.learning.simulation import Simulator, Step
-from mpcloop.learning.twin import Moment, Twin
+from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array, Indices, Role, Schema
 
 ITERATIONS = 6
@@ -40,12 +38,13 @@ def gradient(
     twin, nx = simulator.twin, simulator.slope.size
     steps = list(simulator.steps(theta[None], scenarios, gradients=True))
     scale = twin.equations.action_scale(twin.data)
-    by_state, by_previous = np.zeros_like(steps[-1].state), np.zeros_like(steps[-1].previous)
+    by_state, by_previous = np.zeros_like(steps[0].state), np.zeros_like(steps[0].previous)
     total, metric = np.zeros((len(by_state), len(chosen))), np.zeros((len(chosen), len(chosen)))
-    for weight, store, step in [*zip(*simulator.weights(scenarios), steps, strict=True)][::-1]:
-        by_state = by_state + store * np.outer(step.alive, simulator.slope)
-        moves, costs = _linearize(twin, step, scale)
-        direct = weight * step.alive[:, None] * costs + np.einsum("sij,sj->si", moves, by_state)
+    solved = sum(len(step.loops) for step in steps) * len(scale)
+    for weight, store, step in [*zip(*simulator.weights(scenarios), steps, strict=False)][::-1]:
+        loops, (moves, costs) = step.loops, _linearize(twin, step, scale)
+        later = by_state[loops] + store * simulator.slope
+        direct = weight * costs + np.einsum("sij,sj->si", moves, later)
         at_state, at_action, at_previous = np.split(direct, [nx, nx + len(scale)], axis=1)
         solution = step.decision.solution
         policy = [solution.daction_dtheta[..., chosen], solution.daction_dstate]
@@ -53,11 +52,11 @@ def gradient(
             np.where(solution.ok[:, None, None], np.nan_to_num(part), 0)
             for part in (*policy, solution.daction_dprevious)
         ]
-        through = [np.einsum("su,sui->si", at_action + by_previous, part) for part in policy]
-        total += through[0]
-        by_state, by_previous = at_state + through[1], at_previous + through[2]
+        through = [np.einsum("su,sui->si", at_action + by_previous[loops], part) for part in policy]
+        total[loops] += through[0]
+        by_state[loops], by_previous[loops] = at_state + through[1], at_previous + through[2]
         effects = (policy[0] / scale[:, None]).reshape(-1, len(chosen))
-        metric += effects.T @ effects / (len(effects) * len(steps))
+        metric += effects.T @ effects / solved
     return total, metric
 
 
@@ -68,7 +67,7 @@ def _linearize(twin: Twin, step: Step, action_scale: Array) -> tuple[Array, Arra
     nudges = 1e-3 * np.r_[twin.state_scale, action_scale, action_scale]
     (count, size), nx = point.shape, step.state.shape[1]
     points = (point[:, None] + np.vstack([np.diag(nudges), -np.diag(nudges)])).reshape(-1, size)
-    now = Moment(*(np.repeat(getattr(step.moment, f.name), 2 * size, 0) for f in fields(Moment)))
+    now = step.moment[np.repeat(np.arange(count), 2 * size)]
     states, actions, previous = np.split(points, [nx, nx + action.shape[1]], axis=1)
     following, costs, _ = twin.step(states, actions, previous, now)
     following, costs = following.reshape(count, 2, size, nx), costs.reshape(count, 2, size)

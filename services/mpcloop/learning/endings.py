@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Mask
 
 
 class Endings:
@@ -33,9 +33,10 @@ class Endings:
     def __bool__(self) -> bool:
         return len(self._extra) > 0
 
-    def survives(self, state: Array) -> Array | float:
-        """Return 0 where an episode ends, and 1 elsewhere."""
-        return 1.0 - self._terminal[self._all.query(state / self._scale)[1]] if self else 1.0
+    def reached(self, state: Array) -> Mask:
+        if not self:
+            return np.zeros(len(state), bool)
+        return self._terminal[self._all.query(state / self._scale)[1]]
 
     def cost(self, state: Array) -> Array | float:
         """Return what ending there would cost: a goal's reward, or a failure's price."""

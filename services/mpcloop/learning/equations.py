@@ -12,7 +12,7 @@ from mpcloop.engine import vectorize
 from mpcloop.learning.angles import short_way
 from mpcloop.learning.hidden.sensing import Observer
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array, Indices, InputError
+from mpcloop.problem import Array, Indices, checked_discount
 from mpcloop.problem.symbols import column
 
 PROBES = 16  # disturbances over which the next stage's cost is averaged
@@ -26,9 +26,7 @@ class Equations:
 
     def __init__(self, controller: Controller, discount: float | None = None) -> None:
         self.controller, self.model, self.schema = controller, controller.model, controller.schema
-        self.discount = self.schema.discount if discount is None else discount
-        if not (isinstance(self.discount, int | float) and 0 < self.discount <= 1):
-            raise InputError("discount", f"expected a number in (0, 1], got {discount!r:.60}")
+        self.discount = self.schema.discount if discount is None else checked_discount(discount)
         movable = self.schema.theta_lower < self.schema.theta_upper
         self.free = np.flatnonzero(self.schema.in_dynamics & movable)
         self._x, self._u, self._previous, self._p, self._theta, self._c = (
@@ -92,17 +90,20 @@ class Equations:
         )
         return self.difference(data.next_state, following), terms
 
-    def control(self, data: Transitions, rows: Indices, simulated: bool = True) -> Callable:
-        """Return `Controller.step` for plants that start at `rows`: through any sensors."""
+    def control(self, data: Transitions, rows: Indices, elapsed: int | None = None) -> Callable:
+        """Return `Controller.step`, through any sensors, for the logged plants at `rows`.
+
+        With `elapsed`, it is for simulated plants that started there so many steps ago.
+        """
         if data.sensing is None:
             return self.controller.step
-        return Observer(self.controller, data.sensing[rows], simulated).step
+        return Observer(self.controller, data.sensing[rows], elapsed).step
 
     def decide(self, data: Transitions, thetas: Array) -> Decision:
         """Run the controller on each logged state with each of P θs: n rows for each θ in turn."""
         tiled = np.tile(np.arange(len(data)), len(thetas))
         rows = data[tiled]
-        return self.control(data, tiled, simulated=False)(
+        return self.control(data, tiled)(
             rows.state,
             rows.forecast,
             Memory(rows.previous_action),

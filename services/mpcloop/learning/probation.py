@@ -95,15 +95,16 @@ def _replayed(
     place = position_in_run(np.r_[False, tried.remaining[:-1] > 0]) % length
     first = np.flatnonzero(place == 0)
     scenarios = replay(simulator.twin, rng, tried, first, length)
-    costs, luck, breaches = np.zeros((3, len(tried), 2))
-    stored = np.zeros((len(first), 2))
+    costs, luck, breaches = tables = np.zeros((3, len(tried), 2))
+    stored = np.zeros(2 * len(first))
     for t, step in enumerate(simulator.steps(thetas, scenarios)):
         # What is put in store counts at once, or buying early would look like a loss.
-        before, stored = stored, simulator.left_in_store(step).reshape(-1, 2)
-        running, paid = t <= tried.remaining[first], step.cost.reshape(-1, 2)
-        costs[first[running] + t] = (paid + discount * stored - before)[running]
-        luck[first[running] + t] = step.luck.reshape(-1, 2)[running]
-        breaches[first[running] + t] = step.broken.reshape(-1, 2)[running]
+        kept = simulator.left_in_store(step) * ~simulator.twin.endings.reached(step.next_state)
+        paid, stored[step.loops] = step.cost + discount * kept - stored[step.loops], kept
+        run, theta = np.divmod(step.loops, 2)
+        logged = t <= tried.remaining[first[run]]
+        found = np.array([paid, step.luck, step.broken])
+        tables[:, first[run[logged]] + t, theta[logged]] = found[:, logged]
     weights = discount**place / np.mean(discount**place)
     return weights * np.diff(costs)[:, 0], weights * np.diff(luck)[:, 0], breaches
 

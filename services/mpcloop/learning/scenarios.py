@@ -7,7 +7,7 @@ import numpy as np
 from mpcloop.learning.fitting import innovations
 from mpcloop.learning.transitions import Transitions
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array, Indices
+from mpcloop.problem import Array, Indices, Mask
 
 HORIZONS = 6  # in a scenario, so that what is left in store at its end counts for little
 SETTLING = 0.25  # of a scenario
@@ -20,6 +20,7 @@ class Scenarios:
     data: Transitions
     rows: Indices  # (T, S) the logged rows that give the forecasts and the constants
     start: Array  # (S, nx)
+    previous: Array  # (S, nu) the action before it, or NaN
     shift: Array  # (S, free) a draw from the uncertainty of the fit
     disturbance: Array  # (T, S, nx)
     # (T, S, PROBES + 1, ...) other disturbances, as offsets from the one above, and then that one
@@ -30,7 +31,7 @@ class Scenarios:
 
     def __getitem__(self, which: Indices) -> "Scenarios":
         by_step = self.disturbance[:, which], self.offsets[:, which], self.odds[:, which]
-        given = self.rows[:, which], self.start[which], self.shift[which]
+        given = self.rows[:, which], self.start[which], self.previous[which], self.shift[which]
         return Scenarios(self.data, *given, *by_step, self.settling)
 
     def moment(self, t: int, which: Indices) -> Moment:
@@ -73,7 +74,8 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
         block = np.arange(len(data)) * BLOCKS // len(data)
         weights = rng.exponential(size=(groups, BLOCKS))[:, block][group]
         stretch = -STRETCH * np.log((group + 0.5) / groups)  # the tail is in doubt too
-    rows = _along(data, _starts(rng, data, length, count, weights), length)
+    first, opens = _starts(twin, rng, length, count, weights)
+    rows = _along(data, first, length)
     probes, odds = noise.probe(rng, rows, weights, stretch)
     if follows_forecasts(data):
         # Sun, wind and demand go with the forecast in ways that no draw would keep.
@@ -90,6 +92,10 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
     # The mean error is the disturbances' business; a shift only tilts the model around it.
     disturbance = disturbance - shift @ twin.fit.mean_jacobian.T
     scenarios = _assemble(data, rows, shift, disturbance, probes - shocks, odds)
+    if opens.any():
+        scenarios.start[opens], scenarios.previous[opens] = twin.beginnings.draw(
+            rng, data[first[opens]]
+        )
     # The mean cost of a plant that never stops does not depend on where another θ left it.
     endless = twin.equations.discount == 1 and not (data.last.any() or twin.endings)
     return replace(scenarios, settling=int(SETTLING * length) * endless)
@@ -112,22 +118,26 @@ def follows_forecasts(data: Transitions) -> bool:
 
 
 def _starts(
-    rng: np.random.Generator, data: Transitions, length: int, count: int, weights: Array | None
-) -> Indices:
-    """Choose rows to start from: evenly spread, or else by each scenario's `weights`.
+    twin: Twin, rng: np.random.Generator, length: int, count: int, weights: Array | None
+) -> tuple[Indices, Mask]:
+    """Choose rows to start from, and say which of these runs open an episode.
 
-    The first state of an episode counts for all the steps of a run. Or a θ that is good under way,
-    and slow to get going, would look better than it is.
+    The others are evenly spread, or else drawn by each scenario's `weights`.
     """
+    data, share, opens = twin.data, twin.beginnings.share(length), np.zeros(count, bool)
     # Forecasts cannot be replayed past the end of the log.
     ahead = min(length - 1, np.median(data.remaining)) if follows_forecasts(data) else 0
     starts = np.flatnonzero(data.remaining >= ahead)
-    if data.last.any():
-        starts = np.repeat(starts, np.where(data.step[starts] == 0, length, 1))
     if weights is None:
-        return starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
-    odds = weights[:, starts].cumsum(axis=1)
-    return starts[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
+        first = starts[((np.arange(count) + rng.random()) * len(starts) / count).astype(np.intp)]
+    else:
+        odds = weights[:, starts].cumsum(axis=1)
+        first = starts[(odds < rng.random((count, 1)) * odds[:, -1:]).sum(axis=1)]
+    if share:
+        opens = np.diff(np.floor(share * np.arange(count + 1) + rng.random())) > 0
+        if len(logged := starts[data.step[starts] == 0]):  # for the forecasts of an opening
+            first[opens] = rng.choice(logged, opens.sum())
+    return first, opens
 
 
 def _along(data: Transitions, first: Indices, length: int) -> Indices:
@@ -140,4 +150,5 @@ def _assemble(
     offsets = np.concatenate([offsets, np.zeros_like(offsets[:, :, :1])], axis=2)
     odds = np.concatenate([odds, -odds.sum(axis=2, keepdims=True)], axis=2)
     flat = offsets.reshape(*rows.shape, -1)
-    return Scenarios(data, rows, data.state[rows[0]], shift, disturbance, flat, odds)
+    start = data.state[rows[0]], data.previous_action[rows[0]]
+    return Scenarios(data, rows, *start, shift, disturbance, flat, odds)

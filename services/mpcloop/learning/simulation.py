@@ -16,21 +16,21 @@ import numpy as np
 from mpcloop.control import Decision, Memory
 from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices
 
 PRICING_RUNS, PRICING_STEPS = 96, 14_000  # at most, unless each state would get too few
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One step of B = P·S loops."""
+    """One step of those among P·S loops whose episodes have not ended."""
 
+    loops: Indices
     state: Array
     previous: Array
     moment: Moment
     decision: Decision
     next_state: Array
-    alive: Array  # 1 until the episode has ended
     cost: Array
     luck: Array
     broken: Array
@@ -53,41 +53,46 @@ class Simulator:
         """Score each row of `thetas` (P, nθ) on each scenario."""
         length, count = scenarios.rows.shape
         weights, stores = self.weights(scenarios)
-        totals, iterations = np.zeros((3, count * len(thetas))), 0.0
-        for weight, store, step in zip(weights, stores, self.steps(thetas, scenarios), strict=True):
-            totals[0] += weight * (step.cost + step.luck)
-            totals[0] += store * self.left_in_store(step) if store else 0
-            totals[1] += step.alive * step.broken / length
-            totals[2] += step.alive * step.decision.fallback / length
-            iterations += _slowest(step.decision.solution.iterations) / length
+        totals, iterations = np.zeros((3, count * len(thetas))), []
+        for t, step in enumerate(self.steps(thetas, scenarios)):
+            totals[0, step.loops] += weights[t] * (step.cost + step.luck)
+            if stores[t]:
+                totals[0, step.loops] += stores[t] * self.left_in_store(step)
+            totals[1:, step.loops] += step.broken / length, step.decision.fallback / length
+            iterations.append(_slowest(step.decision.solution.iterations))
         cost, breaches, failures = totals.reshape(3, count, len(thetas)).mT
-        return Outcome(np.where(np.isfinite(cost), cost, np.inf), breaches, failures, iterations)
+        cost = np.where(np.isfinite(cost), cost, np.inf)
+        return Outcome(cost, breaches, failures, sum(each / len(iterations) for each in iterations))
 
     def steps(self, thetas: Array, scenarios: Scenarios, gradients: bool = False) -> Iterator[Step]:
         """Run the loops. The θs of one scenario are neighbours, as they solve alike."""
         twin, (length, count) = self.twin, scenarios.rows.shape
-        which = np.repeat(np.arange(count), len(thetas))
-        theta, state = np.tile(thetas, (count, 1)), scenarios.start[which]
-        previous = scenarios.data.previous_action[scenarios.rows[0, which]]
-        memory, alive, now = Memory(previous), np.ones(len(which)), scenarios.moment(0, which)
-        control = twin.equations.control(scenarios.data, scenarios.rows[0, which])
+        loops = np.arange(count * len(thetas))
+        which, theta = loops // len(thetas), np.tile(thetas, (count, 1))
+        state, previous = scenarios.start[which], scenarios.previous[which]
+        memory, now = Memory(previous), scenarios.moment(0, which)
         for t in range(length):
+            control = twin.equations.control(scenarios.data, scenarios.rows[0, which], elapsed=t)
             decision = control(
                 state, now.forecast, memory, theta, constants=now.constants, gradients=gradients
             )
             following, cost, broken = twin.step(state, decision.action, previous, now)
-            survivors = alive * twin.endings.survives(following)
-            cost, ended = alive * cost, alive > survivors
+            ended = twin.endings.reached(following)
             if ended.any():
                 cost[ended] += twin.endings.cost(following[ended])
-            luck, coming = np.zeros(len(which)), now
+            luck, coming = np.zeros(len(loops)), now
             if t + 1 < length:
                 coming = scenarios.moment(t + 1, which)
                 others = scenarios.offsets[t, which], scenarios.odds[t, which]
-                luck = survivors * self._luck(following, decision.action, coming, *others)
-            yield Step(state, previous, now, decision, following, alive, cost, luck, broken)
-            state, previous, memory = following, decision.action, decision.memory
-            alive, now = survivors, coming
+                luck = ~ended * self._luck(following, decision.action, coming, *others)
+            yield Step(loops, state, previous, now, decision, following, cost, luck, broken)
+            state, previous, memory, now = following, decision.action, decision.memory, coming
+            if ended.all():
+                return
+            if ended.any():
+                loops, which, theta = loops[~ended], which[~ended], theta[~ended]
+                state, previous = state[~ended], previous[~ended]
+                memory, now = memory[~ended], now[~ended]
 
     def weights(self, scenarios: Scenarios) -> tuple[Array, Array]:
         """Return the weight of each step's cost, and of what the step leaves in store."""
@@ -99,8 +104,7 @@ class Simulator:
         return costs / costs.sum(), stores / costs.sum()
 
     def left_in_store(self, step: Step) -> Array:
-        usual = self.twin.data.state.mean(axis=0)
-        return step.alive * ((step.next_state - usual) @ self.slope)
+        return (step.next_state - self.twin.data.state.mean(axis=0)) @ self.slope
 
     def price_states(self, theta: Array, rng: np.random.Generator) -> None:
         """Set `slope` to the mean gradient of θ's cost-to-go, from runs that start nearby."""
@@ -108,7 +112,8 @@ class Simulator:
         runs = min(PRICING_RUNS, PRICING_STEPS // usual_length(self.twin))
         scenarios = draw(self.twin, rng, max(4, runs // max(2, 2 * len(moved))))
         *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
-        start = np.where(last.alive[:, None] > 0, last.next_state, scenarios.start)
+        start, going = scenarios.start.copy(), ~self.twin.endings.reached(last.next_state)
+        start[last.loops[going]] = last.next_state[going]
         nudges = np.diag(0.2 * self.twin.state_scale)[moved]
         starts = start[:, None] + np.vstack([nudges, -nudges])
         nearby = scenarios[np.repeat(np.arange(len(start)), starts.shape[1])]

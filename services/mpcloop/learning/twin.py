@@ -6,17 +6,18 @@
 Forecasts are replayed as logged, so they are as wrong as they really were.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
+from mpcloop.learning.beginnings import Beginnings
 from mpcloop.learning.disturbances import Disturbances
 from mpcloop.learning.endings import Endings
 from mpcloop.learning.equations import Equations, previous_or_same
 from mpcloop.learning.fitting import Fit, fit_memory, fit_model, innovations, noise_floor, rms
 from mpcloop.learning.regression import Basis, Surface, select
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array
+from mpcloop.problem import Array, Indices, Mask
 
 TURNS = 8
 # Under feedback, states and actions go with the disturbances: a house is preheated before the sun
@@ -34,6 +35,9 @@ class Moment:
     constants: Array  # (B, nc)
     shift: Array  # (B, free) this plant's departure from the fitted model
     disturbance: Array  # (B, nx)
+
+    def __getitem__(self, plants: Indices | Mask) -> "Moment":
+        return Moment(*(getattr(self, part.name)[plants] for part in fields(self)))
 
 
 class Twin:
@@ -63,8 +67,9 @@ class Twin:
         states = np.vstack([data.state, data.next_state])
         self._low, self._high = states.min(axis=0), states.max(axis=0)
         self.state_scale = np.maximum(states.std(axis=0), noise_floor(equations, data, 1.0))
-        before = earlier.endings if earlier else None
-        self.endings: Endings = Endings(data, self.cost_errors(data), self.state_scale, before)
+        begun, ended = (earlier.beginnings, earlier.endings) if earlier else (None, None)
+        self.beginnings: Beginnings = Beginnings(equations, data, begun)
+        self.endings: Endings = Endings(data, self.cost_errors(data), self.state_scale, ended)
 
     def step(
         self, state: Array, action: Array, previous: Array, now: Moment

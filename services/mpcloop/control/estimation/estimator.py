@@ -26,6 +26,10 @@ class Estimate:
     solution: Solution | None = None  # of the estimator's own problem: status, iterations
     dstate_dtheta: Array | None = None  # (states, θ), with the last estimate held fixed
 
+    def __getitem__(self, plants: Any) -> "Estimate":
+        """Pick what some plants of a batch need for their next step."""
+        return Estimate(self.state[plants], self.window[plants])
+
     @property
     def ok(self) -> Any:
         return self.solution is not None and self.solution.ok

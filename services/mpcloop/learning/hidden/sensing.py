@@ -79,13 +79,13 @@ class Sensing:
 class Observer:
     """Stands in for the controller of simulated plants that start at the rows of `sensing`.
 
-    They meet the sensor errors and the gaps that followed those rows in the log. If they are not
-    `simulated`, they are the logged plants themselves, with their whole windows.
+    They meet the sensor errors and the gaps that came `elapsed` steps after those rows in the log.
+    With `None`, they are the logged plants themselves, with their whole windows.
     """
 
-    def __init__(self, controller: Controller, sensing: Sensing, simulated: bool = True) -> None:
-        self._controller, self._sensing, self._time = controller, sensing, 0
-        self._simulated = simulated
+    def __init__(self, controller: Controller, sensing: Sensing, elapsed: int | None) -> None:
+        self._controller, self._sensing = controller, sensing
+        self._simulated, self._time = elapsed is not None, elapsed or 0
 
     def step(
         self, state: Array, forecast: Array, memory: Memory, theta: Array, **options: Any
@@ -97,7 +97,6 @@ class Observer:
             memory = self._first_memory(memory, state - found.state[sensing.at])
         reading = found.measure(state, forecast[:, 0], found.theta, options["constants"])
         reading += found.error[(sensing.at + self._time) % len(found.error)]
-        self._time += 1
         return self._controller.observe(reading, forecast, memory, theta, **options)
 
     def _first_memory(self, memory: Memory, shift: Array) -> Memory:

@@ -82,7 +82,7 @@ class Replay:
             solution = self.solve(batch, theta)
             after, _ = self._step(batch, solution.action)
             moves = solution.ok & (after.rows != batch.rows) & (self._rng.random(count) < ONWARD)
-            moves &= self.twin.endings.survives(after.data.state) > 0
+            moves &= ~self.twin.endings.reached(after.data.state)
             batch = self._batch(
                 np.where(moves, after.rows, batch.rows),
                 np.where(moves[:, None], after.data.state, batch.data.state),
@@ -100,7 +100,7 @@ class Replay:
         """Take an action in each situation. Actions that are compared should share their `luck`."""
         twin, now, count = self.twin, batch.data, len(action)
         after, cost = self._step(batch, action)
-        alive = np.ones(count) * twin.endings.survives(after.data.state)
+        alive = 1.0 - twin.endings.reached(after.data.state)
         discount, offsets = self._discount * alive, luck.offsets
         cost += discount * (self._penalties(after.data, offsets) * luck.odds).sum(axis=1)
         charged = self._penalty(now.state, now.present, twin.fit.theta, now.constants)[:, 0]
