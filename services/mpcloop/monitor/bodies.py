@@ -135,6 +135,35 @@ class Costs(BaseModel):
     cost: list[Number]
     terms: dict[str, list[Number]] = Field(description="The declared cost, by named term.")
     versions: list[VersionCost]
+    explored: Number = Field(description="The share of these steps that explored.")
+
+
+class EpisodeInfo(BaseModel):
+    plant: str
+    episode: str = Field(description="Its id, as text, since it may have 20 digits.")
+    time: float = Field(description="When it ended.")
+    steps: int
+    terminal: bool = Field(description="False if it was only cut short.")
+    cost: Number = Field(description="The undiscounted total; null if any step is missing.")
+    version: int = Field(description="The newest θ that it ran under; -1 in an imported log.")
+    first_version: int
+    reported: int = Field(description="Steps whose cost was reported; the rest count as declared.")
+    explored: int = Field(description="Steps that explored.")
+
+
+class VersionEpisodes(BaseModel):
+    """Means over the episodes that have this `version` and a total."""
+
+    version: int
+    episodes: int
+    cost: Number
+    steps: float
+    terminal: float
+
+
+class Episodes(BaseModel):
+    episodes: list[EpisodeInfo] = Field(description="Newest first.")
+    versions: list[VersionEpisodes] = Field(description="Of all that are kept, whatever `limit`.")
 
 
 class Latency(BaseModel):
@@ -151,4 +180,7 @@ class Service(BaseModel):
     buffered: int
     statuses: dict[str, int]
     events: dict[str, int]
+    exploration_cost: Number = Field(
+        description="What the MPC expects an exploring step to lose: the mean of Q(s, a) − V(s)."
+    )
     latency: Latency

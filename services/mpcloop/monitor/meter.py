@@ -31,7 +31,7 @@ class Tally:
     """One worker's counts for one problem, since it started."""
 
     statuses: dict[str, int] = field(default_factory=Counter)
-    events: dict[str, int] = field(default_factory=Counter)
+    events: dict[str, float] = field(default_factory=lambda: defaultdict(int))
     latency: list[int] = field(default_factory=lambda: [0] * (len(BUCKETS) + 1))
     seconds: float = 0.0
 
@@ -92,6 +92,13 @@ class Meter:
     def count(self, event: str, problem: str, n: int = 1) -> None:
         with self._lock:
             self._tallies[problem].events[event] += n
+
+    def explored(self, problem: str, cost: float) -> None:
+        """Count an exploring step, and what the MPC expects to lose by it."""
+        with self._lock:
+            events = self._tallies[problem].events
+            events["explored"] += 1
+            events["exploration_cost"] += max(0.0, cost)  # a solve's tolerance can give less
 
     def gauge(self, name: str, read: Callable[[], float]) -> None:
         self._gauges[name] = read

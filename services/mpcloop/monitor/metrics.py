@@ -16,6 +16,8 @@ EVENTS = {
     "fallbacks": ("fallbacks", "Steps answered with a fallback action"),
     "retried": ("cold_retries", "Failed warm starts that were solved again from cold"),
     "predicted": ("failed_estimates", "Steps solved from a prediction, as the estimator failed"),
+    "explored": ("exploring_steps", "Steps answered with an exploring action"),
+    "exploration_cost": ("exploration_cost", "What the MPC expects these steps to have lost"),
     "solves": ("solves", "Problems solved through Solve and SolveBatch"),
     "invalid": ("invalid_requests", "Requests refused for bad input"),
     "refused": ("overloaded_requests", "Requests refused for overload"),

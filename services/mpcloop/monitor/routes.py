@@ -1,7 +1,7 @@
 """The monitor's HTTP routes. They use only the store, so any replica gives the same answer."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path as FilePath
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.routing import APIRoute
 from prometheus_client import generate_latest
 
-from mpcloop.monitor import bodies, costs, plants, views
+from mpcloop.monitor import bodies, costs, episodes, plants, views
 from mpcloop.monitor.meter import Meter
 from mpcloop.monitor.metrics import Collector, group_names
 from mpcloop.problem import Array, InputError, Model
@@ -21,6 +21,7 @@ Guard = Callable[..., Any] | None
 ThetaCheck = Callable[[str, Array, Group], None]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
+FOLLOWED_GROUPS = 16  # whose episodes stay summed between requests
 STATIC = {file.name: file for file in FilePath(__file__).with_name("static").iterdir()}
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
@@ -103,6 +104,10 @@ def _reading(
 ) -> APIRouter:
     schemas, found = [model.schema for model in models.values()], Depends(find)
 
+    @lru_cache(FOLLOWED_GROUPS)
+    def episode_log(name: str, group: str) -> episodes.EpisodeLog:
+        return episodes.EpisodeLog(models[name], store.group(models[name].schema, group))
+
     @api.get("/metrics", tags=["watching"], responses={200: {"content": {"text/plain": {}}}})
     def metrics() -> PlainTextResponse:
         """Prometheus metrics for all replicas, whichever is asked."""
@@ -143,6 +148,13 @@ def _reading(
     ) -> bodies.Costs:
         """Over the `last` steps; by default, over a sample of all that are stored."""
         return costs.costs(models[group.schema.name], group, last)
+
+    @api.get("/v1/problems/{name}/episodes", tags=["watching"])
+    def list_episodes(
+        limit: Annotated[int, Query(ge=1, le=episodes.KEPT)] = 100, group: Group = found
+    ) -> bodies.Episodes:
+        """What each ended episode cost in total, and the means for each version of θ."""
+        return episode_log(group.schema.name, group.name).episodes(limit)
 
     @api.get("/v1/problems/{name}/service", tags=["watching"])
     def get_service(group: Group = found) -> bodies.Service:

@@ -61,11 +61,14 @@ def service(problem: str, reports: list[Report]) -> bodies.Service:
     tallies = [report.tallies.get(problem, Tally()) for report in reports]
     alive = [report for report in reports if report.alive]
     counts = np.sum([tally.latency for tally in tallies], axis=0).tolist()
+    events = sum((Counter(tally.events) for tally in tallies), Counter())
+    lost = events.pop("exploration_cost", 0)
     return bodies.Service(
         workers=len(alive),
         buffered=int(sum(report.gauges.get("buffered", 0) for report in alive)),
         statuses=sum((Counter(tally.statuses) for tally in tallies), Counter()),
-        events=sum((Counter(tally.events) for tally in tallies), Counter()),
+        events=events,
+        exploration_cost=lost / events["explored"] if events["explored"] else None,
         latency=bodies.Latency(
             edges=list(BUCKETS),
             counts=counts,

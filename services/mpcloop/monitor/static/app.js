@@ -1,8 +1,10 @@
 // Polls the REST API, draws the panels and sends the operator's commands.
 
 import { $, offer, say } from "./dom.js";
+import * as episodes from "./episodes.js";
 import * as plots from "./plots.js";
 import * as tables from "./tables.js";
+import { tiles } from "./tiles.js";
 
 const POLL_MILLISECONDS = 2000;
 let shown,
@@ -43,8 +45,9 @@ async function load() {
       `/${encodeURIComponent(problem)}/${route}?${new URLSearchParams({ group, ...query })}`,
       options,
     );
-  const [costs, theta, learning, service, plants] = await Promise.all([
+  const [costs, ended, theta, learning, service, plants] = await Promise.all([
     ask("costs", { last: $("span").value }),
+    ask("episodes", { limit: episodes.MOST_SHOWN }),
     ask("theta"),
     ask("learning"),
     ask("service"),
@@ -55,7 +58,7 @@ async function load() {
     plants.map((plant) => plant.id),
   );
   const path = plants.length ? await ask("plants/path", { id }) : null;
-  return { ask, costs, theta, learning, service, plants, path };
+  return { ask, costs, ended, theta, learning, service, plants, path };
 }
 
 function drawControls({ theta, learning }) {
@@ -79,7 +82,8 @@ function drawControls({ theta, learning }) {
 
 function draw() {
   drawControls(shown);
-  tables.tiles(shown);
+  tiles(shown);
+  episodes.draw(shown.ended);
   tables.theta(shown.theta);
   tables.decisions(shown.learning);
   tables.counts(shown.service, shown.learning);

@@ -3,6 +3,7 @@
 import { number, svg } from "./dom.js";
 
 const MARGIN = { left: 52, right: 12, top: 20, bottom: 22 };
+const MARK_GAP = 12;
 
 function extent(values, pad) {
   const finite = values.filter(Number.isFinite);
@@ -64,7 +65,8 @@ export function chart(host, xAxis, yAxis) {
     text(x(tick), height - 5, "middle", x.format(tick));
   }
 
-  let labelled = -Infinity;
+  let marked = -Infinity,
+    labelled = -Infinity;
   return {
     line: (xs, ys, style) => add("polyline", { points: trace(xs, ys), class: `line ${style}` }),
     band(xs, lower, upper, style) {
@@ -86,10 +88,11 @@ export function chart(host, xAxis, yAxis) {
       across(y(value), `level ${style}`);
       text(left + 4, y(value) - 4, `halo ${style}`, label);
     },
-    /** Marks must come from left to right. A label that would overlap is left out. */
+    /** Marks must come from left to right. A line or label with no room is left out. */
     mark(at, label) {
       const px = Math.min(right, Math.max(left, x(at)));
-      down(px, "mark");
+      if (px - marked < MARK_GAP) return;
+      down((marked = px), "mark");
       if (px - labelled > 8 * label.length + 4)
         text((labelled = px), top - 6, "middle version", label);
     },

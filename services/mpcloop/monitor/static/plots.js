@@ -12,6 +12,12 @@ const timeAxis = (values) => ({ values, format: clock, steps: CLOCK_STEPS });
 /** The last fifth of a series, which is what "now" means on this page. */
 export const lately = (values) => mean(values.slice(-Math.ceil(values.length / 5)));
 
+/** Leave out what was imported, which has no version. */
+export const served = (items) => items.filter((item) => item.version >= 0);
+
+export const needsLog = (values, trend) =>
+  Math.min(...values) > 0 && Math.max(...trend) > 10 * Math.min(...trend);
+
 /** A moving mean that never mixes points from before and after a new version. */
 function smooth(values, { time, versions }) {
   const era = time.map((at) => versions.filter((version) => version.since <= at).length);
@@ -22,12 +28,12 @@ function smooth(values, { time, versions }) {
 export function cost(costs) {
   const { time, cost, versions, reported } = costs,
     trend = smooth(cost, costs);
-  const log = Math.min(...cost) > 0 && Math.max(...trend) > 10 * Math.min(...trend);
+  const log = needsLog(cost, trend);
   const kind = `per step, ${reported ? "as plants report it" : "as declared"}, and its moving mean`;
   say("cost-kind", time.length && (log ? `${kind} · log scale` : kind));
   if (!time.length) return $("cost").replaceChildren(empty("No steps yet. Connect a plant."));
   const plot = chart($("cost"), timeAxis(time), { values: cost, log });
-  const inOrder = versions.filter((v) => v.version >= 0).sort((a, b) => a.since - b.since);
+  const inOrder = served(versions).sort((a, b) => a.since - b.since);
   inOrder.forEach((version) => plot.mark(version.since, `v${version.version}`));
   plot.line(time, cost, "c0 faint");
   plot.line(time, trend, "c0 bold");

@@ -1,20 +1,6 @@
-// The panels that are text.
+// The panels that are tables and lists.
 
-import {
-  $,
-  clock,
-  count,
-  duration,
-  empty,
-  html,
-  number,
-  percent,
-  plural,
-  row,
-  say,
-  sum,
-} from "./dom.js";
-import { lately } from "./plots.js";
+import { $, clock, count, empty, html, number, percent, row, say, sum } from "./dom.js";
 
 const MOST_ENTRIES = 6; // of one block of θ; a larger block is shown by its norm
 const TONES = {
@@ -34,59 +20,6 @@ const EVENTS = {
 };
 
 const words = (name) => name.replaceAll("_", " ");
-const tile = (title, value, note, tone = "") =>
-  html(
-    "div",
-    { class: `tile ${tone}` },
-    html("h2", {}, title),
-    html("b", {}, value),
-    html("p", {}, note),
-  );
-
-function costTile({ cost, versions }) {
-  if (!cost.length) return tile("Cost per step", "–", "no steps yet");
-  const now = lately(cost),
-    first = versions.find((v) => v.version >= 0);
-  if (versions.length < 2 || !first?.cost) return tile("Cost per step", number(now), "recent mean");
-  const change = (now - first.cost) / Math.abs(first.cost);
-  const note = `${percent(change)} from ${number(first.cost)} under v${first.version}`;
-  return tile("Cost per step", number(now), note, change < 0 ? "good" : "");
-}
-
-function versionTile({ version, time, candidate, pending, share }) {
-  const note = candidate
-    ? `v${candidate.version} on probation, ${number(100 * share, 2)}% of plants`
-    : pending
-      ? `v${pending.version} waits for approval`
-      : time
-        ? `made ${clock(time)}`
-        : "the initial values";
-  return tile("Stable θ", `v${version}`, note, pending ? "warn" : "");
-}
-
-export function tiles({ costs, theta, plants, service, learning: { storage } }) {
-  const {
-    statuses,
-    events: { fallbacks = 0, dropped = 0 },
-    latency,
-  } = service;
-  const steps = sum(Object.values(statuses)),
-    failed = steps - (statuses.solved ?? 0);
-  const stored = `${number(storage.bytes / 1e6, 2)} MB · ${count(dropped)} dropped`;
-  $("tiles").replaceChildren(
-    costTile(costs),
-    versionTile(theta),
-    tile("Plants", count(plants.length), `served by ${plural(service.workers, "worker")}`),
-    tile("Step latency", duration(latency.median), `median · p99 ${duration(latency.p99)}`),
-    tile(
-      "Failed solves",
-      count(failed),
-      `${plural(fallbacks, "fallback")} in ${plural(steps, "step")}`,
-      failed ? "warn" : "",
-    ),
-    tile("Steps stored", count(storage.steps), stored, dropped ? "bad" : ""),
-  );
-}
 
 /** Rows of [label, value in each version] for one named block of θ. */
 function entries(name, blocks) {
