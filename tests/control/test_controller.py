@@ -121,3 +121,13 @@ def test_one_failure_does_not_stop_the_others_exploring(step):
     forecast = np.stack([CALM, BROKEN, CALM])
     sources = step([1.0, 1.0, 2.6], forecast, seed=0).source
     assert list(sources) == [Source.EXPLORATION, Source.SAFE, Source.RECOVERY]
+
+
+def test_the_cost_of_exploring_is_q_less_v(step):
+    explored = step(1.4, seed=1)
+    pinned = step(1.4, action=explored.action)
+    assert explored.exploration_cost > 1e-4
+    assert explored.exploration_cost == pytest.approx(
+        pinned.solution.value - explored.solution.value, abs=1e-5
+    )
+    assert step(1.4).exploration_cost == 0

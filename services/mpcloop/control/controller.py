@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mpcloop.control.decision import Decision, Memory, Source
+from mpcloop.control.decision import Decision, Memory, Pull, Source
 from mpcloop.control.estimation import Estimate, Estimator
 from mpcloop.control.limits import Limits
 from mpcloop.control.rollout_solver import Solver as AnySolver
@@ -55,41 +55,12 @@ class Controller:
         if self.model.sensors:
             self.estimator.prepare()
 
-    def observe(
-        self,
-        measurement: Array,
-        forecast: Array | None = None,
-        memory: Memory | None = None,
-        theta: Array | None = None,
-        seed: int | np.random.Generator | None = None,
-        *,
-        constants: Array | None = None,
-        applied: Array | None = None,
-        deadline: float | None = None,
-        threads: int | None = None,
-        gradients: bool = False,
-        **options: Any,
-    ) -> Decision:
+    def observe(self, measurement: Array, *others: Any, **options: Any) -> Decision:
         """Like `step`, from measurements that are NaN where missing. The memory has the estimate.
 
         Gradients by θ pass through the estimator, with the memory that was given held fixed.
         """
-        memory = memory or Memory()
-        previous = memory.previous if applied is None else applied
-        due = None if deadline is None else perf_counter() + deadline
-        now = Situation(measurement, forecast, theta, previous, constants, due, threads)
-        estimate = self.estimate(now, memory, gradients)
-        left = None if due is None else max(due - perf_counter(), 1e-9)
-        options |= {"constants": constants, "applied": applied, "gradients": gradients}
-        decision = self.step(
-            estimate.state, forecast, memory, theta, seed, deadline=left, threads=threads, **options
-        )
-        decision.memory.estimate = estimate
-        if estimate.dstate_dtheta is not None:
-            found, slopes = decision.solution, estimate.dstate_dtheta
-            found.daction_dtheta[...] += found.daction_dstate @ slopes
-            found.dvalue_dtheta[...] += (found.dvalue_dstate[..., None, :] @ slopes)[..., 0, :]
-        return decision
+        return self.step(measurement, *others, measured=True, **options)
 
     def estimate(self, now: Situation, memory: Memory, gradients: bool = False) -> Estimate:
         """Estimate from the measurement `now.state`, after any steps that went unobserved."""
@@ -112,6 +83,7 @@ class Controller:
         applied: Array | None = None,
         deadline: float | None = None,
         threads: int | None = None,
+        measured: bool = False,
         **options: Any,
     ) -> Decision:
         """Decide for one plant, given a state (nx,), or for many, given (B, nx).
@@ -125,23 +97,39 @@ class Controller:
         previous = memory.previous if applied is None else applied
         due = None if deadline is None else perf_counter() + deadline
         now = Situation(state, forecast, theta, previous, constants, due, threads)
+        return (self._estimate_and_decide if measured else self._decide)(now, memory, seed, options)
 
+    def _estimate_and_decide(
+        self, now: Situation, memory: Memory, seed: Any, options: dict[str, Any]
+    ) -> Decision:
+        estimate = self.estimate(now, memory, options.get("gradients", False))
+        now.state = estimate.state
+        decision = self._decide(now, memory, seed, options)
+        decision.memory.estimate = estimate
+        if estimate.dstate_dtheta is not None:
+            found, slopes = decision.solution, estimate.dstate_dtheta
+            found.daction_dtheta[...] += found.daction_dstate @ slopes
+            found.dvalue_dtheta[...] += (found.dvalue_dstate[..., None, :] @ slopes)[..., 0, :]
+        return decision
+
+    def _decide(
+        self, now: Situation, memory: Memory, seed: Any, options: dict[str, Any]
+    ) -> Decision:
         solution = now.solve(self.solver, warm=memory.warm, **options)
-        best, source = solution, Source.MPC
+        best, source, pull = solution, Source.MPC, None
         if seed is not None and self.explores and _any(solution.ok):
-            best, source = self._explore(now, solution, memory, seed), Source.EXPLORATION
+            pull, source = self._random_pull(solution, seed), Source.EXPLORATION
+            best = now.solve(self.solver, warm=memory.warm, toward=pull.toward, pull=pull.price)
         if not (_all(best.ok) and (best is solution or _all(solution.ok))):
             return self._mend(now, solution, best, memory)
-        sources = source if state.ndim == 1 else np.full(len(state), source, np.int8)
+        sources = source if now.state.ndim == 1 else np.full(len(now.state), source, np.int8)
         action, plan = best.action, best.actions
-        return Decision(action, plan, sources, solution, Memory(action, plan, best), best)
+        return Decision(action, plan, sources, solution, Memory(action, plan, best), best, pull)
 
-    def _explore(self, now: Situation, greedy: Solution, memory: Memory, seed: Any) -> Solution:
-        noise = np.random.default_rng(seed).standard_normal(greedy.action.shape)
-        target = greedy.action + self.schema.explore * noise
-        return now.solve(
-            self.solver, warm=memory.warm, toward=target, pull=PULL * greedy.cost_scale
-        )
+    def _random_pull(self, greedy: Solution, seed: Any) -> Pull:
+        action, spread = greedy.action, self.schema.explore
+        noise = np.random.default_rng(seed).standard_normal(action.shape)
+        return Pull(action + spread * noise, PULL * greedy.cost_scale, spread)
 
     def _mend(
         self, now: Situation, greedy: Solution, explored: Solution, memory: Memory
