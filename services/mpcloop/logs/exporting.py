@@ -4,10 +4,11 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
-from xlsxwriter import Workbook
+from xlsxturbo import df_to_xlsx
 
 from mpcloop.logs.columns import extra_header, logged_fields
 from mpcloop.logs.importing import stored_steps
@@ -16,7 +17,7 @@ from mpcloop.logs.reading import FORMULA
 from mpcloop.problem import InputError, Schema
 from mpcloop.store import NO_VERSION, End, Group, Source, Steps, sequels
 
-SHEET_ROWS = 2**20 - 1
+SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
 ISO = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 
@@ -82,18 +83,14 @@ def _write_csv(frame: pl.DataFrame, path: Path) -> None:
 
 
 def _write_sheet(frame: pl.DataFrame, path: Path) -> None:
-    if len(frame) > SHEET_ROWS:
-        reason = f"a sheet holds {SHEET_ROWS:,} rows, not {len(frame):,}; use .csv or .parquet"
-        raise InputError(path.name, reason)
+    limits = {"rows": SHEET_ROWS, "columns": SHEET_COLUMNS}
+    for size, (what, most) in zip(frame.shape, limits.items(), strict=True):
+        if size > most:
+            reason = f"a sheet holds {most:,} {what}, not {size:,}; use .csv or .parquet"
+            raise InputError(path.name, reason)
     frame = frame.with_columns(pl.col(pl.Datetime).dt.to_string(ISO))  # a sheet knows no zones
-    with Workbook(path, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet("steps")
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, 0, 28)
-        sheet.write_row(0, 0, frame.columns)
-        for number, row in enumerate(frame.iter_rows(), 1):
-            sheet.write_row(number, 0, row)
+    layout: dict[str, Any] = {"freeze_panes": True, "column_widths": {0: 28}}
+    df_to_xlsx(frame, path, "steps", constant_memory=True, compression_level=2, **layout)
 
 
 WRITERS: dict[str, Callable] = {
