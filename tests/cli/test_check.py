@@ -10,6 +10,7 @@ level, flow = problem.state("level"), problem.action("flow", bounds=(-1, 1))
 problem.cost(stage=level**2 + flow**2)
 problem.require("rim", level <= 2)
 """
+INLINED = "casadi.interpolant('f', 'linear', [[0, 1]], [0, 1], {'inline': True})"
 
 
 def check(tmp_path, source, *options):
@@ -45,6 +46,7 @@ def test_inputs_that_were_made_up_are_named(tmp_path):
         ("problem.prefer('band', 0 <= level <= 1, penalty=1)", "two relations"),
         ("problem.cost(peak=max(0, flow))", "fmax"),
         ("a, b = problem.state('pair', size=2)", "vertsplit"),
+        (f"import casadi; {INLINED}(flow)", "no SX form"),
         ("problem.state('heat', bounds=(0, 1))", "problem.prefer()"),
         ("problem.action('v', size=2, bounds=[(0, 1), (0, 2)])", "one pair for each entry"),
         ("problem.learnable('k', [0, 1], bounds=[(0, 1), (0, 2)])", "one pair for each entry"),

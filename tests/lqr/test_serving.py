@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import casadi as ca
 import numpy as np
 import pytest
 from pytest import approx
@@ -98,6 +99,20 @@ def test_the_services_learn_a_certified_gain_from_a_live_plant(spawn, tmp_path):
 def test_the_methods_refuse_another_kind_of_problem():
     with pytest.raises(InputError, match=r"need a problem from mpcloop\.lqr\.regulator"):
         Loop(linear.problem, "robust-lqr")
+
+
+def test_casadis_numpy_mode_changes_nothing():
+    def fingerprint():
+        system = lqr.System(np.eye(2), np.eye(2))
+        problem = lqr.regulator("pair", system, 1, 1, explore=[1, 2], state=[3, 4], action=[5, 6])
+        return problem.build().program.fingerprint
+
+    usual, mode = fingerprint(), ca.GlobalOptions.getNumpyMode()
+    ca.GlobalOptions.setNumpyMode(1)  # a flat array and a column then broadcast to a matrix
+    try:
+        assert fingerprint() == usual
+    finally:
+        ca.GlobalOptions.setNumpyMode(mode)
 
 
 def test_only_synthesis_needs_cvxpy():

@@ -43,6 +43,8 @@ FAULTS = {
     "give each cost a name": lambda p, x, u: p.cost(x**2),
     "takes an action": lambda p, x, u: p.change(x),
     "unknown method": lambda p, x, u: p.ode(method="euler"),
+    "dynamics a name": lambda p, x, u: p.step(x + u),
+    "are a matrix": lambda p, x, u: p.step(r=ca.reshape(p.state("r", size=4), 2, 2)),
     "reserved": lambda p, x, u: p.learnable("correction.bias", 0),
 }
 
@@ -163,6 +165,31 @@ def test_matrices_go_by_rows():
     model = problem.build()
     assert model.schema.theta_initial.tolist() == [1, 2, 3, 4]
     assert model.dynamics([1, 0], 0, [], [1, 2, 3, 4], []).full().ravel().tolist() == [1, 3]
+
+
+def test_editing_a_symbol_in_place_does_not_redeclare_it():
+    problem = Problem("swap", horizon=1)
+    x, _ = problem.state("x", size=2), problem.action("u")
+    x[0], x[1] = x[1], x[0]
+    problem.step(x=x)
+    assert problem.build().dynamics([1, 2], 0, [], [], []).nonzeros() == [2, 1]
+
+
+def test_an_entry_with_no_bound_keeps_its_place_among_the_penalties():
+    problem = Problem("partly", horizon=1)
+    x, u = problem.state("x"), problem.action("u", size=2)
+    problem.step(x=x)
+    problem.prefer("second", u <= [np.inf, 0.5], penalty=[1, 20])
+    assert float(problem.build().stage_cost(0, [3, 1], [3, 1], [], [], [])) == approx(10)
+
+
+def test_casadis_columns_are_taken_as_inputs():
+    problem, _, _ = started()
+    problem.step(z=problem.state("z", size=2) * problem.forecast("p"))
+    schema = problem.build().schema
+    assert schema.state_of({"x": ca.DM(1), "z": ca.DM([2, 3])}).tolist() == [1, 2, 3]
+    assert schema.forecast_rows({"p": ca.DM([4, 5, 6])}).tolist() == [[4], [5], [6]]
+    assert schema.actions.vector(ca.DM(7)).tolist() == [7]
 
 
 def test_doubts_are_reported():

@@ -27,6 +27,7 @@ def test_a_cubic_table_is_scipys_spline_and_continues_straight():
 def test_casadis_interpolants_are_compiled(method, tolerance):
     rng, x = np.random.default_rng(0), ca.SX.sym("x", 2)
     interpolant = ca.interpolant("map", method, [GRID, GRID[:5]], rng.normal(size=2 * 7 * 5))
+    ca.jacobian(interpolant(x), x)  # as an earlier use with IPOPT would; it changes the object
     points = np.vstack([rng.uniform(-2, 1, (40, 2)), [[0, 0.4]]])
     got = compiled(with_tables(ca.sin(x[0]) + interpolant(x), "test"), x)(points)
     assert got == approx(np.sin(points[:, :1]) + interpolant(points.T).full().T, abs=tolerance)

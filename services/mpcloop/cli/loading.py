@@ -22,6 +22,10 @@ ADVICE = {
         "a vector of symbols cannot be unpacked or looped over. "
         "Use x[i], casadi.vertsplit(x), casadi.sum1(x) or casadi.sumsqr(x)"
     ),
+    "eval_sx": (
+        "this CasADi function has no SX form, which the solver compiles. Build it from SX symbols; "
+        "for a look-up, use mpcloop.table"
+    ),
     "state() got an unexpected keyword argument 'bounds'": (
         "a state has no bounds; limit it with problem.prefer() or problem.require()"
     ),

@@ -55,7 +55,7 @@ def riccati_cost(
             "Name a point where it does, with problem.steady_state(state, action)"
         )
     curvature, slope = _value(slopes[:, :nx], slopes[:, nx:], h, g[:, 0], gamma)
-    offset = problem.declared.x - x0
+    offset = problem.declared.x - ca.DM(x0)
     for i in np.flatnonzero(schema.periodic).tolist():
         offset[i] = ca.atan2(ca.sin(offset[i]), ca.cos(offset[i]))
     return ca.bilin(ca.DM(curvature), offset, offset) / 2 + ca.dot(ca.DM(slope), offset)

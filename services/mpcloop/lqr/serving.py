@@ -37,13 +37,13 @@ def regulator(
     deviation = check.magnitude(explore, "explore", m)
 
     problem = Problem(name, horizon=1)
-    x = problem.state("x", n) - state
-    u = problem.action("u", m, bounds, explore=deviation, guess=action) - action
+    x = problem.state("x", n) - ca.DM(state)
+    u = problem.action("u", m, bounds, explore=deviation, guess=action) - ca.DM(action)
     k = problem.learnable("gain", first)
     probe = problem.learnable("probe", WIDEST_PROBE, bounds=(0, WIDEST_PROBE), tune=False)
     a, b = problem.learnable("A", model.a, tune=False), problem.learnable("B", model.b, tune=False)
-    problem.step(x=state + a @ x + b @ u)
-    miss = (u - k @ x) / np.where(deviation > 0, deviation, 1)
+    problem.step(x=ca.DM(state) + a @ x + b @ u)
+    miss = (u - k @ x) / ca.DM(np.where(deviation > 0, deviation, 1))
     beyond = ca.fmax(0, miss - probe) + ca.fmax(0, -miss - probe)
     problem.cost(follow=ca.sumsqr(miss), wall=WALL * ca.sum1(beyond))
     problem.objective(ca.bilin(q, x, x) + ca.bilin(r, u, u))

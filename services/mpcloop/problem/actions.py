@@ -1,4 +1,4 @@
-"""Check the options of one action."""
+"""An action's options, and its move."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.problem import arguments as check
-from mpcloop.problem.declarations import Action, Variable
+from mpcloop.problem.declarations import Action, Declarations, Variable
 from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.fields import Array
+from mpcloop.problem.symbols import held
 
 
 def declare_action(
@@ -63,3 +64,9 @@ def declare_action(
         safe=point(safe, "safe"),
         values=values,
     )
+
+
+def move_of(d: Declarations, action: ca.SX) -> ca.SX:
+    if not {entry.element_hash() for entry in action.nonzeros()} <= held(d.u):
+        raise ProblemError("change() takes an action of this problem, or entries of one")
+    return ca.substitute(action, d.u, d.change)

@@ -82,6 +82,14 @@ def pair(bounds: Any, part: str) -> tuple[Any, Any]:
     return -math.inf if lower is None else lower, math.inf if upper is None else upper
 
 
+def fixed_bounds(bounds: Any, shape: Shape, part: str) -> tuple[Array, Array]:
+    lower, upper = (
+        spread(bound, shape, f"a bound of {part}", infinite=True) for bound in pair(bounds, part)
+    )
+    check_order(lower, upper, part)
+    return lower, upper
+
+
 def check_order(lower: Array, upper: Array, part: str) -> None:
     for i in np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
         raise ProblemError(f"the bounds of {part} are crossed: [{lower[i]:g}, {upper[i]:g}]")

@@ -111,7 +111,7 @@ class Fields:
             return array
         if self.size == 1 and array.ndim <= axes and array.shape[-1:] != (1,):
             return array[..., None]
-        if array.shape == (self.size, 1) and self.size > 1:  # a column, as CasADi returns
+        if array.shape == (self.size, 1):  # a column, as CasADi returns
             return array[:, 0]
         raise InputError(field, f"expected {self._expected()}, got shape {array.shape}")
 
@@ -155,5 +155,7 @@ def _column(value: Any, shape: Shape, axes: int, field: str) -> Array:
         return array.reshape((*array.shape[:leading], size))
     if array.size == size and array.ndim <= 1:
         return array.reshape(size)
+    if array.shape[1:] == (1,) and len(shape) < 2:  # a column, as CasADi returns
+        return _column(array[:, 0], shape, axes, field)
     expected = f"shape {shape}" if shape else "a number"
     raise InputError(field, f"expected {expected}, got shape {array.shape}")

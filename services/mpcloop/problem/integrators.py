@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import casadi as ca
 
-from mpcloop.problem.declarations import Declarations
+from mpcloop.problem import arguments as check
+from mpcloop.problem.declarations import Declarations, Integration
+from mpcloop.problem.errors import ProblemError
 from mpcloop.problem.implicit import lobatto
 from mpcloop.problem.symbols import column
 
@@ -20,6 +22,17 @@ def rk4(rate: Rate, x: ca.SX, dt: float) -> ca.SX:
 
 
 METHODS = {"rk4": rk4, "implicit": lobatto}
+
+
+def declare_integration(d: Declarations, method: str, substeps: int) -> Integration:
+    if d.dt is None:
+        raise ProblemError("ode() needs the length of a step: Problem(..., dt=...)")
+    if not isinstance(method, str) or method not in METHODS:
+        raise ProblemError(f"unknown method {method!r}; expected one of {', '.join(METHODS)}")
+    integration = Integration(method, check.count(substeps, "substeps"))
+    if d.integration not in (None, integration):
+        raise ProblemError("all ode() calls must give the same method and substeps")
+    return integration
 
 
 def next_state(d: Declarations) -> ca.SX:

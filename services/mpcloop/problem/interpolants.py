@@ -1,5 +1,7 @@
 """Replace CasADi's interpolants in an expression with tables, which the engine can compile."""
 
+from collections.abc import Callable
+
 import casadi as ca
 import numpy as np
 
@@ -51,8 +53,8 @@ def _tables(interpolant: ca.Function) -> list[Table]:
     letters = np.frombuffer(interpolant.serialize({"debug": True}).encode(), np.uint8) - ord("a")
     content = (letters[::2] | letters[1::2] << 4).tobytes()
 
-    def vector(name: str, kind: type = float) -> np.ndarray:
-        start = content.index(name.encode() + b"VJ") + len(name) + 2
+    def vector(name: str, kind: type = float, find: Callable = content.index) -> np.ndarray:
+        start = find(name.encode() + b"VJ") + len(name) + 2
         count = int.from_bytes(content[start : start + 8], "little")
         return np.frombuffer(content, [("tag", "S1"), ("v", kind)], count, start + 8)["v"]
 
@@ -64,5 +66,7 @@ def _tables(interpolant: ca.Function) -> list[Table]:
     knots = np.split(vector("BSplineCommon::knots"), vector("BSplineCommon::offset", int)[1:-1])
     degrees = vector("BSplineCommon::degree", int).tolist()
     counts = [len(axis) - degree - 1 for axis, degree in zip(knots, degrees, strict=True)]
-    coefficients = vector("BSpline::coeffs").reshape((outputs, *counts), order="F")
+    # A spline that was ever differentiated holds its derivatives, between its knots and these.
+    flat = vector("BSpline::coeffs", find=content.rindex)
+    coefficients = flat.reshape((outputs, *counts), order="F")
     return [Table(knots, degrees, one) for one in coefficients]

@@ -165,11 +165,7 @@ def _bounds(d: Declarations, given: Mapping[str, Any]) -> tuple[Array, Array]:
     lower, upper = np.outer([-np.inf, np.inf], np.ones(d.x.numel()))
     for name, pair in given.items():
         part, place = f"the estimate of {name!r}", _place(d, name, "bounds")
-        lower[place], upper[place] = (
-            check.spread(bound, d.states[name].shape, f"a bound of {part}", infinite=True)
-            for bound in check.pair(pair, part)
-        )
-        check.check_order(lower[place], upper[place], part)
+        lower[place], upper[place] = check.fixed_bounds(pair, d.states[name].shape, part)
     return lower, upper
 
 

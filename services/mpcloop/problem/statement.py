@@ -7,25 +7,18 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.problem import arguments as check
-from mpcloop.problem.actions import declare_action
-from mpcloop.problem.declarations import (
-    WINDOW,
-    Declarations,
-    Integration,
-    Parameter,
-    State,
-    Variable,
-)
+from mpcloop.problem import parts
+from mpcloop.problem.actions import declare_action, move_of
+from mpcloop.problem.declarations import WINDOW, Declarations, State, Variable
 from mpcloop.problem.disturbances import declare_disturbance
 from mpcloop.problem.errors import ProblemError, as_problem_error
 from mpcloop.problem.fields import checked_discount
 from mpcloop.problem.freeze import freeze
-from mpcloop.problem.integrators import METHODS
+from mpcloop.problem.integrators import declare_integration
 from mpcloop.problem.limits import declare_limit
 from mpcloop.problem.model import Model
 from mpcloop.problem.past import delayed, past_last
 from mpcloop.problem.prediction import declare_prediction, freeze_prediction
-from mpcloop.problem.schema import Learnable, Role
 from mpcloop.problem.sensors import declare_estimation, declare_measurements
 
 
@@ -62,10 +55,10 @@ class Problem:
 
     def state(self, name: str, size: int | None = None, periodic: bool = False) -> ca.SX:
         """Declare a state. A periodic one is an angle in radians."""
-        variable = self._variable(name, size)
-        self._edit().states[name] = State(variable.symbol, variable.shape, periodic)
-        past_last(self._declared)
-        return variable.symbol
+        d, new = self._edit(), parts.variable(self._declared, name, size)
+        symbol = _added(d.states, name, State(new.symbol, new.shape, periodic))
+        past_last(d)
+        return symbol
 
     def action(
         self,
@@ -82,37 +75,23 @@ class Problem:
 
         With `values` it is discrete: each entry takes one of them.
         """
-        options = bounds, max_change, explore, guess, safe, values
-        self._edit().actions[name] = declare_action(name, self._variable(name, size), *options)
-        return self._declared.actions[name].symbol
+        d, options = self._edit(), (bounds, max_change, explore, guess, safe, values)
+        return _added(
+            d.actions, name, declare_action(name, parts.variable(d, name, size), *options)
+        )
 
     def forecast(self, name: str, size: int | None = None) -> ca.SX:
         """Declare an input that the plant gives for every stage."""
-        variable = self._edit().forecasts[name] = self._variable(name, size)
-        return variable.symbol
+        return _added(self._edit().forecasts, name, parts.variable(self._declared, name, size))
 
     def constant(self, name: str, size: int | None = None) -> ca.SX:
         """Declare a value that each plant gives once, and that is never learned."""
-        variable = self._edit().constants[name] = self._variable(name, size)
-        return variable.symbol
+        return _added(self._edit().constants, name, parts.variable(self._declared, name, size))
 
     def learnable(self, name: str, value: Any, bounds: Any = None, tune: bool = True) -> ca.SX:
         """Declare a part of θ: a number, a vector or a matrix. `tune=False` only fits it."""
-        part = f"learnable {self._new_name(name)!r}"
-        initial = check.array(value, part)
-        if initial.ndim > 2 or not initial.size:
-            raise ProblemError(f"{part} must be a number, a vector or a matrix")
-        lower, upper = (
-            check.spread(bound, initial.shape, f"a bound of {part}", infinite=True)
-            for bound in check.pair(bounds, part)
-        )
-        check.check_order(lower, upper, part)
-        check.check_inside(initial.ravel(), lower, upper, part)
-        symbol = ca.SX.sym(name, *initial.shape)
-        self._edit().parameters[name] = Parameter(
-            symbol, initial.shape, initial.flatten(), lower, upper, Learnable(Role.DECLARED, tune)
-        )
-        return symbol
+        d = self._edit()
+        return _added(d.parameters, name, parts.learnable(d, name, value, bounds, tune))
 
     def disturbance(
         self,
@@ -126,29 +105,25 @@ class Problem:
 
         With `branches` instead, the learner fits that many values and weights to its errors.
         """
-        options = values, weights, branch_steps, branches
-        declared = declare_disturbance(self._edit(), self._new_name(name), *options)
-        self._declared.disturbances[name] = declared
-        return declared.symbol
+        d, options = self._edit(), (values, weights, branch_steps, branches)
+        return _added(
+            d.disturbances, name, declare_disturbance(d, parts.new_name(d, name), *options)
+        )
 
     def noise(
         self, named: Mapping[str, Any] | None = None, /, feedback: Any = None, **deviations: Any
     ) -> None:
         """Give the deviation of each step's noise by state, for limits with a probability."""
         d = self._edit()
-        for name, value in {**(named or {}), **deviations}.items():
-            size = self._state(name).symbol.numel()
+        for name, value in parts.by_name(named, deviations, "deviation").items():
+            size = parts.state_size(d, name)
             d.noise[name] = check.expression(value, f"the noise of {name!r}", size, repeat=True)
         if feedback is not None:
             d.feedback = np.atleast_2d(check.array(feedback, "the feedback"))
 
     def change(self, action: ca.SX) -> ca.SX:
         """Return an action's move since the step before; zero where that one is unknown."""
-        d, action = self._declared, check.expression(action, "the argument of change()")
-        actions = {entry.element_hash() for entry in d.u.nonzeros()}
-        if any(entry.element_hash() not in actions for entry in action.nonzeros()):
-            raise ProblemError("change() takes an action of this problem, or entries of one")
-        return ca.substitute(action, d.u, d.change)
+        return move_of(self._declared, check.expression(action, "the argument of change()"))
 
     def past(self, symbol: ca.SX, steps: int = 1) -> ca.SX:
         """Return the value, `steps` steps earlier, of an expression in states and actions."""
@@ -157,7 +132,8 @@ class Problem:
 
     def step(self, named: Mapping[str, Any] | None = None, /, **next_states: Any) -> None:
         """Give states their next values."""
-        self._edit().steps.update(self._dynamics({**(named or {}), **next_states}))
+        d = self._edit()
+        d.steps |= parts.dynamics(d, named, next_states)
 
     def ode(
         self,
@@ -168,15 +144,9 @@ class Problem:
         **rates: Any,
     ) -> None:
         """Give states their time derivatives, integrated over `dt` with the action held."""
-        if self._declared.dt is None:
-            raise ProblemError("ode() needs the length of a step: Problem(..., dt=...)")
-        if method not in METHODS:
-            raise ProblemError(f"unknown method {method!r}; expected one of {', '.join(METHODS)}")
-        integration = Integration(method, check.count(substeps, "substeps"))
-        if self._declared.integration not in (None, integration):
-            raise ProblemError("all ode() calls must give the same method and substeps")
-        self._edit().rates.update(self._dynamics({**(named or {}), **rates}))
-        self._declared.integration = integration
+        d, integration = self._edit(), declare_integration(self._declared, method, substeps)
+        d.rates |= parts.dynamics(d, named, rates)
+        d.integration = integration
 
     def predict(self, past: int, quantile: Any = None, inputs: Any = None) -> None:
         """Give the states that have no dynamics a multi-step linear predictor, fitted from data.
@@ -187,13 +157,13 @@ class Problem:
 
     def cost(self, named: Mapping[str, Any] | None = None, /, **terms: Any) -> None:
         """Add named costs at stages 0..N−1."""
-        self._edit().costs.update(self._terms(named, terms, self._cost_names()))
+        d = self._edit()
+        d.costs |= parts.costs(named, terms, parts.stage_names(d))
 
     def terminal_cost(self, named: Mapping[str, Any] | None = None, /, **terms: Any) -> None:
         """Add named costs at stage N."""
-        self._edit().terminal_costs.update(
-            self._terms(named, terms, set(self._declared.terminal_costs))
-        )
+        d = self._edit()
+        d.terminal_costs |= parts.costs(named, terms, d.terminal_costs)
 
     def objective(self, expression: Any) -> None:
         """State the stage cost that learning minimises, where it differs from the MPC's."""
@@ -203,19 +173,21 @@ class Problem:
         self, name: str, *relations: Any, at: str | None = None, probability: float | None = None
     ) -> None:
         """Add a hard limit. With a `probability`, each relation leaves room for the noise."""
-        self._limit(name, relations, None, at, probability)
+        d = self._edit()
+        d.relations += declare_limit(d, name, relations, None, at, probability)
 
     def prefer(self, name: str, *relations: Any, penalty: Any, at: str | None = None) -> None:
         """Add a soft limit: each unit by which a relation is broken costs `penalty`."""
         if penalty is None:
             raise ProblemError(f"limit {name!r} needs a penalty; a hard one is made by require()")
-        self._limit(name, relations, penalty, at, None)
+        d = self._edit()
+        d.relations += declare_limit(d, name, relations, penalty, at, None)
 
     def measure(
         self, named: Mapping[str, Any] | None = None, /, *, noise: Any, **measured: Any
     ) -> None:
         """Declare sensors, which plants then send instead of the state. `noise` is a deviation."""
-        declare_measurements(self._edit(), {**(named or {}), **measured}, noise)
+        declare_measurements(self._edit(), parts.by_name(named, measured, "measurement"), noise)
 
     def estimator(
         self,
@@ -249,48 +221,8 @@ class Problem:
         self._model = None
         return self._declared
 
-    def _new_name(self, name: str) -> str:
-        d = self._declared
-        if (
-            check.part_name(name)
-            in d.states | d.actions | d.forecasts | d.constants | d.parameters | d.disturbances
-        ):
-            raise ProblemError(f"the name {name!r} is declared twice")
-        return name
 
-    def _variable(self, name: str, size: int | None) -> Variable:
-        shape = check.vector_shape(size, repr(self._new_name(name)))
-        return Variable(ca.SX.sym(name, *shape), shape)
-
-    def _state(self, name: str) -> State:
-        states = self._declared.states
-        if name not in states:
-            raise ProblemError(f"{name!r} is not a state; the states are {', '.join(states)}")
-        return states[name]
-
-    def _dynamics(self, given: dict[str, Any]) -> dict[str, ca.SX]:
-        d, checked = self._declared, {}
-        for name, value in given.items():
-            if name in d.steps or name in d.rates:
-                raise ProblemError(f"state {name!r} is given dynamics twice")
-            size = self._state(name).symbol.numel()
-            checked[name] = check.expression(value, f"the dynamics of {name!r}", size)
-        return checked
-
-    def _cost_names(self) -> set[str]:
-        return {*self._declared.costs, *(r.name for r in self._declared.relations)}
-
-    def _terms(self, named: Any, terms: dict[str, Any], taken: set[str]) -> dict[str, ca.SX]:
-        if named is not None and not isinstance(named, Mapping):
-            raise ProblemError("give each cost a name, as in cost(energy=...)")
-        checked = {}
-        for name, value in {**(named or {}), **terms}.items():
-            if check.part_name(name) in taken:
-                raise ProblemError(f"the name {name!r} is given to two costs or limits")
-            checked[name] = check.expression(value, f"cost {name!r}", 1)
-        return checked
-
-    def _limit(self, name: str, *options: Any) -> None:
-        if check.part_name(name) in self._cost_names():
-            raise ProblemError(f"the name {name!r} is given to two costs or limits")
-        self._edit().relations += declare_limit(name, *options)
+def _added(declared: dict, name: str, variable: Variable) -> ca.SX:
+    """Return a copy of the symbol: an `SX` is mutable, and `x[0] = ...` must not redeclare x."""
+    declared[name] = variable
+    return ca.SX(variable.symbol)
