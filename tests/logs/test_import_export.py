@@ -7,10 +7,12 @@ from mpcloop import Loop
 from mpcloop.cli import main
 from mpcloop.examples import linear
 from mpcloop.learner import read_transitions
-from mpcloop.logs import export_steps, import_steps, read_logs
-from mpcloop.store import Store
+from mpcloop.logs import export_steps, exporting, import_steps, read_logs
+from mpcloop.problem import InputError
+from mpcloop.store import End, Store
 from tests.logs import samples
 from tests.logs.samples import SCHEMA, rows, text
+from tests.store.samples import steps as random_steps
 
 
 @pytest.fixture
@@ -108,3 +110,29 @@ def test_text_stays_text_in_a_spreadsheet(served, tmp_path):
     book = CalamineWorkbook.from_path(tmp_path / "steps.xlsx")
     sheet = book.get_sheet_by_index(0, load_merged_cells=False)
     assert sheet.to_python()[1][1] == "=1+1"  # a formula would read as its result
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_numbers_and_ids_come_back_exactly(tmp_path, suffix):
+    ids = ["007", "1e5", "true", "2024-01-01", "_x0041_", "<&>", "http://a.b", "{=A1}"]
+    extremes = [0.1 + 0.2, 5e-324, 1.7976931348623157e308, 2.0**63, -1e-300]
+    with Store("memory:") as store:
+        group, written = store.group(SCHEMA), {}
+        for number, name in enumerate(ids):
+            run = random_steps(SCHEMA, 50, 100 * number, name)
+            run.records["state"][:5, 0], run.records["end"][-1] = extremes, End.TRUNCATED
+            group.append(run)
+            written[name] = run.records["state"].tolist()
+        export_steps(group, tmp_path / f"steps{suffix}")
+    back = read_logs(SCHEMA, [tmp_path / f"steps{suffix}"])
+    records = back.records
+    read = {name: records["state"][records["plant"] == key] for key, name in back.plants.items()}
+    assert {name: states.tolist() for name, states in read.items()} == written
+
+
+@pytest.mark.parametrize("limit", ["rows", "columns"])
+def test_what_a_sheet_cannot_hold_is_refused(served, tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(exporting, f"SHEET_{limit.upper()}", 5)
+    with pytest.raises(InputError, match=f"a sheet holds 5 {limit}, not .*use .csv"):
+        export_steps(served, tmp_path / "steps.xlsx")
+    assert not list(tmp_path.iterdir())

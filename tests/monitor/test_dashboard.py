@@ -8,7 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from mpcloop import Problem
 from mpcloop.solver.settings import Tokens
+from mpcloop.store import End, Source
 from mpcloop_client import connect
+from tests.monitor.samples import episode
 from tests.replicas import PATIENT, replica
 from tests.servers import PATIENCE, require
 from tests.store.samples import publish, steps
@@ -59,6 +61,25 @@ def test_it_fills_in_as_a_plant_runs(page, served, group):
     expect(page.locator("#plant option")).to_have_text(MARKUP)
     expect(page.locator("#decisions summary p")).to_have_text([MARKUP, "gain 2"])
     assert page.locator("main img").count() == 0
+    expect(page.locator("#episodes")).to_be_hidden()
+    expect(page.locator("#tiles")).not_to_contain_text("Exploration")
+
+
+def test_it_shows_what_episodes_cost_once_they_end(page, served, group):
+    for number, (version, cost) in enumerate([(-1, 9), (0, 2), (0, 4), (1, 1)]):
+        run = episode(group.schema, number, 10, MARKUP, End.TERMINAL if version else End.TRUNCATED)
+        run.records["version"], run.records["previous_cost"] = version, cost
+        run.records["source"] = Source.EXPLORATION if number == 1 else Source.MPC
+        group.append(run)
+    page.goto(served.url)
+    expect(page.locator("#episodes .version")).to_have_text(["v0", "v1"])
+    expect(page.locator("#episodes .episode")).to_have_count(3)
+    expect(page.locator("#episodes .episode").last).to_contain_text("10 in 10 steps, terminal")
+    expect(page.locator("#episode-versions tr").last.locator("td")).to_have_text(
+        ["v0", "2", "30", "10", "0%"]
+    )
+    expect(page.locator("#tiles")).to_contain_text("Cost per episode10−67% from 30 under v0")
+    expect(page.locator("#tiles")).to_contain_text("Exploration25%")
 
 
 def test_it_draws_a_large_problem_with_revenues_no_theta_and_wild_data(page):

@@ -7,16 +7,9 @@ from mpcloop.monitor import episodes
 from mpcloop.monitor.episodes import EpisodeLog
 from mpcloop.store import End, Source, Steps, Store
 from mpcloop_client import connect
+from tests.monitor.samples import episode
 from tests.replicas import PATIENT
 from tests.servers import wait_until
-from tests.store.samples import steps
-
-
-def episode(schema, number, length, plant="p", end=End.TRUNCATED):
-    run = steps(schema, length + 1, 1000 * number, plant)
-    run.records["episode"], run.records["step"] = number, np.arange(length + 1)
-    run.records["end"][-1] = end
-    return run
 
 
 def total(records):

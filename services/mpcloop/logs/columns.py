@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,7 @@ EXTRAS = {
     "terminal": ("terminal",),
 }
 UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*[^\d\[\]][^\[\]]*\])\s*$")  # "(°C)", but not "[0]"
+HEADERS_CACHED = 2**14  # each name is compared with each header
 
 
 def logged_fields(schema: Schema) -> dict[str, Fields]:
@@ -71,8 +73,8 @@ class Columns:
 
     def score(self, cells: Sequence[str]) -> int:
         """Return how much a row looks like the header."""
-        spellings = {_plain(text) for cell in cells for text in (cell, UNIT.sub("", cell))}
-        return len(spellings & self._wanted)
+        spellings = {*cells, *map(_without_unit, cells)}
+        return len(self._wanted.intersection(map(_plain, spellings)))
 
     def missing(self, header: Sequence[str]) -> list[str]:
         return [name for name in self.required if not self._matches(name, header)]
@@ -95,12 +97,13 @@ class Columns:
                 both = " and ".join(f"{place + 1} ({header[place]!r})" for place in matches)
                 advice = f"rename one, or choose with --map '{name}=COLUMN'"
                 raise InputError(where, f"columns {both} could each be {name!r}; {advice}")
-            places |= dict.fromkeys([name] * len(matches), *matches)
+            if matches:
+                places[name] = matches[0]
         return places
 
     def _matches(self, name: str, header: Sequence[str]) -> list[int]:
         others = {self._headers[other][0] for other in self.required} - set(self._headers[name])
-        bare = [(place, UNIT.sub("", cell).strip()) for place, cell in enumerate(header)]
+        bare = [(place, _without_unit(cell)) for place, cell in enumerate(header)]
         bare = [(place, cell) for place, cell in bare if cell not in others]  # T is not t
         for wanted in self._headers[name]:
             exact = [place for place, cell in enumerate(header) if cell.strip() == wanted]
@@ -116,6 +119,12 @@ class Columns:
         return []
 
 
+@lru_cache(HEADERS_CACHED)
+def _without_unit(header: str) -> str:
+    return UNIT.sub("", header).strip()
+
+
+@lru_cache(HEADERS_CACHED)
 def _plain(header: str) -> str:
     folded = unicodedata.normalize("NFKC", header).casefold()
     return re.sub(r"[\W_]", "", folded) or folded

@@ -90,6 +90,7 @@ def _write_sheet(frame: pl.DataFrame, path: Path) -> None:
             raise InputError(path.name, reason)
     frame = frame.with_columns(pl.col(pl.Datetime).dt.to_string(ISO))  # a sheet knows no zones
     layout: dict[str, Any] = {"freeze_panes": True, "column_widths": {0: 28}}
+    # The usual level of compression takes twice the time, for a sixth fewer bytes.
     df_to_xlsx(frame, path, "steps", constant_memory=True, compression_level=2, **layout)
 
 

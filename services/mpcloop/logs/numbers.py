@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from mpcloop.logs.tables import Table
+from mpcloop.logs.tables import Table, only_digits
 from mpcloop.problem import Array
 
 SWITCHES = {"true": "1", "on": "1", "yes": "1", "false": "0", "off": "0", "no": "0"}
@@ -14,16 +14,25 @@ OTHER = {".": ",", ",": "."}
 def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> dict[str, Array]:
     """Return these columns, with NaN for blanks."""
     texts = {name: table.cells[name] for name in names if table.cells[name].dtype == pl.String}
-    plain = {name: text.cast(pl.Float64, strict=False) for name, text in texts.items()}
-    unusual = any(plain[name].null_count() > text.null_count() for name, text in texts.items())
-    if unusual or table.commas_likely or decimal == ",":
+    plain = None if table.commas_likely or decimal == "," else _as_written(texts)
+    if plain is None:
         texts = {name: _tidied(text) for name, text in texts.items()}
         mark = decimal or _decimal_mark(table, texts)
         plain = {name: _parsed(table, name, text, mark) for name, text in texts.items()}
     return {name: _finite(table, name, plain.get(name, table.cells[name])) for name in names}
 
 
+def _as_written(texts: dict[str, pl.Series]) -> dict[str, pl.Series] | None:
+    """Return the numbers, if all are written as a program writes them."""
+    try:
+        return {name: text.cast(pl.Float64) for name, text in texts.items()}
+    except pl.exceptions.InvalidOperationError:
+        return None
+
+
 def _tidied(text: pl.Series) -> pl.Series:
+    if only_digits(text):
+        return text
     text = (
         text.str.normalize("NFKC")
         .str.to_lowercase()
@@ -42,7 +51,7 @@ def _decimal_mark(table: Table, texts: dict[str, pl.Series]) -> str:
     proofs: dict[str, tuple[str, int]] = {}
     doubts: dict[str, tuple[str, int]] = {}
     for name, text in texts.items():
-        for mark in OTHER:
+        for mark in [mark for mark in OTHER if mark not in proofs and _holds(text, mark)]:
             once = text.str.contains(rf"^[+-]?[\d\{OTHER[mark]}]*\{mark}\d*(e[+-]?\d+)?$")
             either = text.str.contains(_grouped(mark))
             for found, rows in ((proofs, once & ~either), (doubts, once & either)):
@@ -61,11 +70,16 @@ def _decimal_mark(table: Table, texts: dict[str, pl.Series]) -> str:
 
 def _parsed(table: Table, name: str, text: pl.Series, mark: str) -> pl.Series:
     other = OTHER[mark]
-    stray = text.str.contains(other, literal=True) & ~text.str.contains(_grouped(other))
-    text = text.str.replace_all(other, "", literal=True).str.replace(mark, ".", literal=True)
-    values = text.cast(pl.Float64, strict=False)
-    table.refuse(name, stray | (values.is_null() & text.is_not_null()), "is not a number")
+    if _holds(text, other):
+        stray = text.str.contains(other, literal=True) & ~text.str.contains(_grouped(other))
+        text = text.str.replace_all(other, "", literal=True).set(stray.fill_null(False), "?")
+    values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
+    table.refuse(name, values.is_null() & text.is_not_null(), "is not a number")
     return values
+
+
+def _holds(text: pl.Series, mark: str) -> bool:
+    return bool(text.str.contains(mark, literal=True).any())
 
 
 def _finite(table: Table, name: str, column: pl.Series) -> Array:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -63,17 +64,16 @@ def _delimited(path: Path, columns: Columns) -> Table:
     decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None:
         raise InputError(str(path), "is not text; expected CSV, .xlsx or .parquet")
-    stream = io.StringIO(str(decoded), newline=None)
-    top = [stream.readline() for _ in range(HEADER_WITHIN)]
+    lines = str(decoded).replace("\r\n", "\n").replace("\r", "\n").split("\n", HEADER_WITHIN)
     readings = [
         (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-        for number, line in enumerate(top, 1)
+        for number, line in enumerate(lines[:HEADER_WITHIN], 1)
         for separator in SEPARATORS
     ]
     number, separator, header = max(readings, key=lambda reading: columns.score(reading[2]))
     # The spare column catches rows that are longer than the header.
     names = separator.join(map(str, range(len(header) + 1)))
-    body = "".join([names, "\n", *top[number:], stream.read()]).encode()
+    body = "\n".join([names, *lines[number:]]).encode()
     frame = pl.read_csv(body, separator=separator, infer_schema=False, truncate_ragged_lines=True)
     table = _table(str(path), header, frame, number, columns)
     spare = _stripped(frame[:, -1]).is_not_null()
@@ -106,9 +106,14 @@ def _sheets(path: Path, columns: Columns) -> Iterator[Table]:
 
 
 def _sheet_column(cells: list[Any]) -> pl.Series:
-    if all(type(cell) in (float, int) or cell == "" for cell in cells):
-        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
-    return pl.Series([str(cell) for cell in cells], dtype=pl.String)
+    if "" in cells:
+        cells = [None if cell == "" else cell for cell in cells]
+    kinds = set(map(type, cells)) - {NoneType}
+    if kinds <= {float, int}:
+        return pl.Series(cells, dtype=pl.Float64)
+    if kinds != {str}:
+        cells = [cell if cell is None else str(cell) for cell in cells]
+    return pl.Series(cells, dtype=pl.String)
 
 
 def _table(
@@ -145,10 +150,15 @@ def _exactly(name: str) -> str:
 def _stripped(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
-    if column.dtype != pl.String:
+    if column.dtype != pl.String or only_digits(column):
         return column
     column = column.str.strip_chars().str.strip_chars('"\ufeff\x1a')
     return column.set(column.str.to_lowercase().is_in(BLANKS), None)
+
+
+def only_digits(text: pl.Series) -> bool:
+    """Say whether cells hold only digits, marks and an exponent, and so need no tidying."""
+    return bool(text.str.contains(r"^-?[0-9][0-9.,e-]*$").all())
 
 
 def _holds_units(row: Sequence[Any]) -> bool:

@@ -13,16 +13,15 @@ from mpcloop.problem import Array, InputError
 SPREADSHEET_1970 = 25569  # days
 DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d %Y"]
 ORDERS = {"dmy": ["%d/%m/%Y", "%d-%m-%Y"], "mdy": ["%m/%d/%Y", "%m-%d-%Y"]}
-CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""]
+CLOCKS = [" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""]
 ZONES = ["", "%#z"]
 DATELIKE = r":|\d[-/.]\d+[-/.]\d|\d[ -]\pL{3}|^\pL{3,} \d"
 SPELLINGS = {
-    r"(\d)T(\d)": "$1 $2",
     r"(:\d\d),(\d+)": "$1.$2",
-    r"[,\s]+": " ",
+    r"[,\s]{2,}|[,\s--[ ]]": " ",
     r" ?(UTC|GMT)$": "Z",
     r" ([+-]\d\d:?\d\d)$": "$1",
-    r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)( |$)": "${1}20$2$3",
+    r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)([ T]|$)": "${1}20$2$3",
     r"^(\d\d?:)": "1970-01-01 $1",  # a time of day alone
 }
 
@@ -57,7 +56,8 @@ def read_dates(table: Table, name: str, dialect: Dialect) -> Array:
     if name != "date" and "date" in table.cells and text.str.contains(r"^\d\d?:").any():
         text = table.cells["date"].cast(pl.String).str.strip_suffix(" 00:00:00") + " " + text
     for pattern, spelling in SPELLINGS.items():
-        text = text.str.replace_all(pattern, spelling)
+        if text.str.contains(pattern).any():  # many times quicker than replacing nothing
+            text = text.str.replace_all(pattern, spelling)
     return _in_utc(table, name, *_either_order(table, name, text, dialect.dates), dialect)
 
 
