@@ -20,6 +20,7 @@ from tests import tank
 from tests.fleet import Fleet
 from tests.replicas import LINEAR, PATIENT, STATE, SolverProcess, stored
 from tests.servers import MPCLOOP, wait_until
+from tests.store.samples import steps
 
 
 def imports_of(code):
@@ -158,3 +159,13 @@ def test_workers_share_the_ports_come_back_and_end_with_their_parent(spawn, redi
     assert httpx.get(server.url + "/readyz", timeout=PATIENT, trust_env=False).is_success
     server.program.process.kill()
     wait_until(lambda: not any(map(running, children(server.program, "solver worker"))))
+
+
+def test_a_solver_with_no_retention_keeps_the_groups_own(spawn, tmp_path):
+    url = str(tmp_path / "store.db")
+    with Store(url, retention=10 * 2**30) as store:
+        store.group(LINEAR).append(steps(LINEAR, 1))
+    with connect(SolverProcess(spawn, url).wait().address, timeout=PATIENT) as client:
+        client.plant("linear", "p", deadline=PATIENT).step(STATE)
+    with Store(url) as store:
+        assert len(stored(store, LINEAR)) == 2 and store.group(LINEAR).room() > 9 * 2**30

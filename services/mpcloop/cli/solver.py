@@ -23,8 +23,7 @@ flags = options.together(
     option(
         "--retention",
         type=options.Size(),
-        default="1GiB",
-        help="How much to keep of each group's steps.",
+        help="How much to keep of each group's steps: as it was last set, or else 1GiB.",
     ),
     option(
         "--max-streams",
