@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 Cell = tuple[str, str]  # a table and a key in it
+# The most blocks that one entry pushes out. Nobody else can write meanwhile, and a lowered budget
+# may leave millions to go.
+TRIM_BLOCKS = 2048
 
 
 class Entry(NamedTuple):
@@ -33,6 +36,8 @@ def spans(numbers: Sequence[int]) -> list[tuple[int, int]]:
 
 class Backend(Protocol):
     """Every method is atomic, may be called from any thread, and may raise `StoreUnavailable`."""
+
+    write_bytes: float  # about the most that one write should carry
 
     def get(self, cells: Sequence[Cell]) -> list[bytes | None]: ...
 

@@ -1,6 +1,8 @@
 """All that is stored for the plants that share one problem and one θ."""
 
 import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from mpcloop.problem import Schema
@@ -30,12 +32,12 @@ class Group(Ledger):
         self._lease: Cell = (f"{self._key}:lease", "holder")
 
     def append(self, steps: Steps, forecasts: Steps | None = None) -> None:
-        """Store steps, and the whole forecasts of any of them: all or nothing."""
+        """Store steps, and the whole forecasts of any of them: all or none, if one write does."""
         budget, spare = self._budgets()
-        entries = [*self.steps.entries(steps, budget)]
-        if forecasts is not None:
-            entries += self.forecasts.entries(forecasts, spare)
-        self._write(entries)
+        whole = () if forecasts is None else self.forecasts.entries(forecasts, spare)
+        entries = chain(self.steps.entries(steps, budget), whole)
+        for portion in _portions(entries, self._backend.write_bytes):
+            self._write(portion)
 
     def room(self) -> int:
         """Return how many more bytes of steps fit before the oldest are dropped."""
@@ -91,3 +93,15 @@ class Group(Ledger):
             catalog.read(self._backend)
             layout = {(catalog.LAYOUTS, self.schema.hash): catalog.encode(self.schema.layout)}
             self._backend.write({**known, **layout, self._listing: b"1"})
+
+
+def _portions(entries: Iterable[Entry], most: float) -> Iterator[list[Entry]]:
+    portion: list[Entry] = []
+    size = 0
+    for entry in entries:
+        if size >= most:
+            yield portion
+            portion, size = [], 0
+        portion.append(entry)
+        size += len(entry.payload)
+    yield portion

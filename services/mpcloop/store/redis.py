@@ -1,5 +1,6 @@
 """The shared backend: a table is a Redis hash, and a log is a stream with ids 1, 2, 3..."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -10,8 +11,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from mpcloop.store.backend import Cell, Entry, Usage, spans
-from mpcloop.store.errors import StoreUnavailable
+from mpcloop.store.backend import TRIM_BLOCKS, Cell, Entry, Usage, spans
+from mpcloop.store.errors import StoreError, StoreUnavailable
 
 PREFIX = "mpcloop:"
 # A script, because at maxmemory Redis refuses even reads inside MULTI.
@@ -20,9 +21,12 @@ local values = {}
 for i, key in ipairs(KEYS) do values[i] = redis.call('HGET', key, ARGV[i]) end
 return values
 """
+logger = logging.getLogger(__name__)
 
 
 class RedisBackend:
+    write_bytes: float = 32 * 2**20  # Redis holds several copies, and serves nobody else meanwhile
+
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         if parts.scheme != "unix" and parts.path.strip("/0123456789"):
@@ -36,6 +40,7 @@ class RedisBackend:
         pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option now
         self._get = self._redis.register_script(GET)
         self._write = self._redis.register_script((files(__package__) / "write.lua").read_text())
+        self._checked = False
 
     def get(self, cells: Sequence[Cell]) -> list[bytes | None]:
         with self._translated():
@@ -53,7 +58,7 @@ class RedisBackend:
     ) -> bool:
         expect = expect or {}
         keys: list[str] = []
-        arguments: list[Any] = [len(expect), len(cells), len(entries)]
+        arguments: list[Any] = [len(expect), len(cells), len(entries), TRIM_BLOCKS]
         for (table, key), value in [*expect.items(), *cells.items()]:
             keys.append(PREFIX + table)
             arguments += [key, value or b""]
@@ -85,6 +90,27 @@ class RedisBackend:
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
+            if not self._checked:
+                self._check_settings()
+                self._checked = True
             yield
         except redis.RedisError as error:
+            # After a failover, redis-py would stay connected to what is now a replica.
+            self._redis.connection_pool.disconnect(inuse_connections=False)
             raise StoreUnavailable(f"Redis at {self._address}: {error}") from error
+
+    def _check_settings(self) -> None:
+        try:
+            info = self._redis.info()
+        except redis.ResponseError:  # this user may not ask
+            return
+        if info.get("maxmemory") and (policy := info["maxmemory_policy"]).startswith("allkeys"):
+            raise StoreError(
+                f"Redis at {self._address} has maxmemory-policy {policy}, and so would delete θ"
+                " when it is full: set it to noeviction"
+            )
+        if not info.get("aof_enabled"):
+            logger.warning(
+                "Redis at %s has appendonly off, so a crash loses all since its last snapshot",
+                self._address,
+            )

@@ -1,5 +1,7 @@
 """The embedded backend: one SQLite file, which the processes of one machine may share."""
 
+import math
+import os
 import sqlite3
 import threading
 import time
@@ -7,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from mpcloop.store.backend import Cell, Entry, Usage, spans
+from mpcloop.store.backend import TRIM_BLOCKS, Cell, Entry, Usage, spans
 from mpcloop.store.errors import StoreError, StoreUnavailable
 
 MEMORY = ":memory:"
@@ -27,10 +29,13 @@ CREATE TABLE IF NOT EXISTS logs (
 
 
 class SQLiteBackend:
+    write_bytes = math.inf
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
+        self._file: int | None = None  # the inode that is open
 
     def get(self, cells: Sequence[Cell]) -> list[bytes | None]:
         with self._transaction() as db:
@@ -48,6 +53,9 @@ class SQLiteBackend:
     ) -> bool:
         # A transaction that reads first and locks later would fail at once, not wait its turn.
         with self._transaction("IMMEDIATE") as db:
+            # SQLite itself would go on writing to a file that nobody can open again.
+            if _inode(self._path) != self._file:
+                raise OSError("the file was deleted or replaced while in use; restart mpcloop")
             if any(_cell(db, cell) != value for cell, value in (expect or {}).items()):
                 return False
             for cell, value in cells.items():
@@ -100,7 +108,15 @@ class SQLiteBackend:
             self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         db.executescript(SETUP)
+        self._file = _inode(self._path)
         return db
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
 
 
 def _switch_to_wal(path: str) -> None:
@@ -131,7 +147,8 @@ def _append(db: sqlite3.Connection, entry: Entry) -> None:
     log = entry.log
     first, last, size, records, dropped = _usage(db, log)
     last, size, records = last + 1, size + len(entry.payload), records + entry.records
-    while size > entry.budget and first < last:
+    furthest = min(last, first + TRIM_BLOCKS)
+    while size > entry.budget and first < furthest:
         oldest = "FROM blocks WHERE log = ? AND number = ?"
         lost, freed = db.execute(
             f"SELECT records, length(payload) {oldest}", (log, first)
