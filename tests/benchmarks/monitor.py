@@ -19,7 +19,7 @@ from tests.store.samples import publish, steps, tank
 PLANTS, VERSIONS, EPISODE, BLOCK = 200, 1000, 100, 200
 ROUTES = [
     "costs",
-    "episodes?limit=1000",
+    "episodes?limit=1000&spread=1",
     "plants",
     "plants/path?id=plant-7",
     "theta",
@@ -57,7 +57,7 @@ def measure(name, url, total):
     with replica(url, [model]) as served, httpx.Client(timeout=120) as client:
         group = served.store.group(model.schema)
         fill(group, total)
-        print(f"{name:28}{'first':>8}{'later':>8}{'kB':>8}")
+        print(f"{name:30}{'first':>8}{'later':>8}{'kB':>8}")
         for route in [*(f"v1/problems/tank/{route}" for route in ROUTES), "metrics"]:
             times = []
             for _ in range(6):
@@ -66,7 +66,7 @@ def measure(name, url, total):
                 size = len(client.get(f"{served.url}/{route}").raise_for_status().content)
                 times.append(1000 * (time.process_time() - started))
             shown = route.removeprefix("v1/problems/tank/")
-            print(f"{shown:28}{times[0]:8.0f}{np.median(times[1:]):8.0f}{size / 1000:8.0f}")
+            print(f"{shown:30}{times[0]:8.0f}{np.median(times[1:]):8.0f}{size / 1000:8.0f}")
 
 
 def main(total):

@@ -91,6 +91,8 @@ def test_versions_are_compared_over_all_kept_episodes(api, group, monkeypatch):
         {"version": 0, "episodes": 2, "cost": 30, "steps": 15, "terminal": 0.5},
         {"version": 1, "episodes": 2, "cost": 10, "steps": 5, "terminal": 1},
     ]
+    sample = api.get("episodes", params={"limit": 2, "spread": True}).json()
+    assert [one["cost"] for one in sample["episodes"]] == [12, 20]
     assert api.get("episodes", params={"group": "other"}).json()["episodes"] == []
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Dialect:
+    """How to read log files: the flags of `mpcloop import`."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # a name of ours → the file's header
     values: Mapping[str, float] = field(default_factory=dict)  # for names that have no column
     plant: str = "log"  # where there is no such column

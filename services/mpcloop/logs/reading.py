@@ -39,11 +39,13 @@ class Log:
 
 
 def read_logs(schema: Schema, paths: Iterable[str | Path], dialect: Dialect | None = None) -> Steps:
+    """Return the steps of all these files together."""
     logs = [log for path in paths for log in read_log(schema, path, dialect)]
     return Steps.concatenate([log.steps for log in logs], step_dtype(schema))
 
 
 def read_log(schema: Schema, path: str | Path, dialect: Dialect | None = None) -> list[Log]:
+    """Return a file's steps with notes on how they were read: a `Log` for each sheet."""
     dialect = dialect or Dialect()
     tables = read_tables(Path(path), Columns(schema, dialect))
     return [_Reader(schema, table, dialect).log() for table in tables]

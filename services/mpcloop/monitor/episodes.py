@@ -25,13 +25,15 @@ class EpisodeLog:
         self._stretches = Stretches.none(group.steps.dtype)
         self._plants: dict[int, str] = {}
 
-    def episodes(self, limit: int) -> Episodes:
+    def episodes(self, limit: int, spread: bool = False) -> Episodes:
         with self._lock:
             self._catch_up()
             stretches, plants = self._stretches, self._plants
         last = stretches.last
         ended = stretches.take(np.flatnonzero((last["end"] != End.NO) & (last["step"] > 0)))
-        shown = ended.take(np.arange(len(ended.last))[:limit])
+        count = min(limit, len(ended.last))
+        reach = len(ended.last) if spread else count
+        shown = ended.take(np.linspace(0, reach - 1, count).round().astype(int))
         return Episodes(episodes=_listed(shown, plants), versions=_by_version(ended))
 
     def _catch_up(self) -> None:

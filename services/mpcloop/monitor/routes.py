@@ -116,19 +116,22 @@ def _reading(
 
     @api.get("/v1/problems", tags=["watching"])
     def list_problems() -> list[bodies.ProblemInfo]:
+        """The problems that are served, with their names and groups."""
         return [views.problem(schema, group_names(store, schema)) for schema in schemas]
 
     @api.get("/v1/problems/{name}/theta", tags=["theta"])
     def get_theta(group: Group = found) -> bodies.Theta:
+        """The stable version of θ, its initial values, and any candidate or pending version."""
         return views.theta(group.schema, group.head())
 
     @api.get("/v1/problems/{name}/theta/history", tags=["theta"])
     def list_versions(limit: Limit = 100, group: Group = found) -> list[bodies.VersionInfo]:
-        """Newest first."""
+        """The versions of θ, newest first."""
         return [views.version(group.schema, version) for version in group.history(limit)]
 
     @api.get("/v1/problems/{name}/learning", tags=["learning"])
     def get_learning(limit: Limit = 50, group: Group = found) -> bodies.Learning:
+        """The learner's state, the store's size, and the latest decisions with their evidence."""
         return views.learning(group, limit)
 
     @api.get("/v1/problems/{name}/plants", tags=["watching"])
@@ -138,6 +141,7 @@ def _reading(
 
     @api.get("/v1/problems/{name}/plants/path", tags=["watching"])
     def get_path(id: str, group: Group = found) -> bodies.Path:
+        """A plant's recent states and actions, its latest plan, and their bounds."""
         if (path := plants.path(group, id)) is None:
             raise HTTPException(404, f"there are no recent steps of plant {id!r:.60}")
         return path
@@ -146,18 +150,21 @@ def _reading(
     def get_costs(
         last: Annotated[int, Query(ge=0, le=costs.SAMPLE)] = 0, group: Group = found
     ) -> bodies.Costs:
-        """Over the `last` steps; by default, over a sample of all that are stored."""
+        """Cost by time, term and version, over the `last` steps or else a sample of all."""
         return costs.costs(models[group.schema.name], group, last)
 
     @api.get("/v1/problems/{name}/episodes", tags=["watching"])
     def list_episodes(
-        limit: Annotated[int, Query(ge=1, le=episodes.KEPT)] = 100, group: Group = found
+        limit: Annotated[int, Query(ge=1, le=episodes.KEPT)] = 100,
+        spread: Annotated[bool, Query(description="An even sample, not the newest.")] = False,
+        group: Group = found,
     ) -> bodies.Episodes:
         """What each ended episode cost in total, and the means for each version of θ."""
-        return episode_log(group.schema.name, group.name).episodes(limit)
+        return episode_log(group.schema.name, group.name).episodes(limit, spread)
 
     @api.get("/v1/problems/{name}/service", tags=["watching"])
     def get_service(group: Group = found) -> bodies.Service:
+        """Latency, counts and the cost of exploration, over all workers and groups."""
         return views.service(group.schema.name, list(meter.reports().values()))
 
     return api
@@ -168,7 +175,7 @@ def _operating(api: APIRouter, find: Callable, check: ThetaCheck) -> APIRouter:
 
     @api.put("/v1/problems/{name}/theta", tags=["theta"])
     def put_theta(new: bodies.NewTheta, group: Group = found) -> bodies.Theta:
-        """Checked for bounds and solvability, and then in force at once."""
+        """Put a new θ in force at once, if it is within bounds and solves recent states."""
         head = group.put(new.theta, new.reason, lambda flat: check(group.schema.name, flat, group))
         return views.theta(group.schema, head)
 
@@ -184,11 +191,13 @@ def _operating(api: APIRouter, find: Callable, check: ThetaCheck) -> APIRouter:
 
     @api.post("/v1/problems/{name}/learning/pause", tags=["learning"])
     def pause(group: Group = found) -> bodies.Learning:
+        """Keep θ as it is and stop exploring. Steps are still stored."""
         group.pause()
         return views.learning(group)
 
     @api.post("/v1/problems/{name}/learning/resume", tags=["learning"])
     def resume(group: Group = found) -> bodies.Learning:
+        """Learn and explore again."""
         group.resume()
         return views.learning(group)
 

@@ -47,7 +47,7 @@ async function load() {
     );
   const [costs, ended, theta, learning, service, plants] = await Promise.all([
     ask("costs", { last: $("span").value }),
-    ask("episodes", { limit: episodes.MOST_SHOWN }),
+    ask("episodes", { limit: episodes.MOST_SHOWN, spread: true }),
     ask("theta"),
     ask("learning"),
     ask("service"),

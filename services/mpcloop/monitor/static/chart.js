@@ -3,7 +3,6 @@
 import { number, svg } from "./dom.js";
 
 const MARGIN = { left: 52, right: 12, top: 20, bottom: 22 };
-const MARK_GAP = 12;
 
 function extent(values, pad) {
   const finite = values.filter(Number.isFinite);
@@ -65,8 +64,7 @@ export function chart(host, xAxis, yAxis) {
     text(x(tick), height - 5, "middle", x.format(tick));
   }
 
-  let marked = -Infinity,
-    labelled = -Infinity;
+  let marked = -Infinity;
   return {
     line: (xs, ys, style) => add("polyline", { points: trace(xs, ys), class: `line ${style}` }),
     band(xs, lower, upper, style) {
@@ -88,13 +86,12 @@ export function chart(host, xAxis, yAxis) {
       across(y(value), `level ${style}`);
       text(left + 4, y(value) - 4, `halo ${style}`, label);
     },
-    /** Marks must come from left to right. A line or label with no room is left out. */
+    /** Marks must come from left to right. One with no room for its label is left out. */
     mark(at, label) {
       const px = Math.min(right, Math.max(left, x(at)));
-      if (px - marked < MARK_GAP) return;
+      if (px - marked < 10 * label.length) return;
       down((marked = px), "mark");
-      if (px - labelled > 8 * label.length + 4)
-        text((labelled = px), top - 6, "middle version", label);
+      text(px, top - 6, "middle version", label);
     },
   };
 }

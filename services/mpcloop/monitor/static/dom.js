@@ -41,7 +41,11 @@ export const mean = (values) => sum(values) / values.length;
 export const count = (n) => n.toLocaleString("en");
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const share = (part) => `${number(100 * part, 2)}%`;
-export const percent = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(0)}%`;
+
+export function percent(change) {
+  const size = Math.abs(100 * change);
+  return `${change < 0 ? "−" : "+"}${size.toFixed(size < 1 ? 1 : 0)}%`;
+}
 
 export function number(value, digits = 3) {
   if (!Number.isFinite(value)) return "–";

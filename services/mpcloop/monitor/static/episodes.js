@@ -1,7 +1,7 @@
 // The panels for plants that end episodes. They stay hidden until one has.
 
 import { chart } from "./chart.js";
-import { $, clock, count, html, mean, number, plural, row, say, share } from "./dom.js";
+import { $, clock, count, html, mean, number, plural, row, say, share, sum } from "./dom.js";
 import { needsLog, served } from "./plots.js";
 
 export const MOST_SHOWN = 1000;
@@ -25,21 +25,24 @@ function trend(costs) {
   return costs.map((_, i) => mean(costs.slice(Math.max(0, i - reach), i + reach + 1)));
 }
 
-function totals(episodes) {
+/** `episodes` may be an even sample of `all` that have ended. */
+function totals(episodes, all) {
   const costs = episodes.map((episode) => episode.cost),
-    places = episodes.map((_, i) => i + 1),
+    gap = all / episodes.length,
+    places = episodes.map((_, i) => (i + 1) * gap),
     means = trend(costs);
   const log = needsLog(costs, means);
-  const note = `totals of the last ${count(episodes.length)} as they ended, and their moving mean`;
+  const which = gap > 1 ? `${count(episodes.length)} of ${count(all)}` : "each";
+  const note = `the total of ${which}, in order of ending, and its moving mean`;
   say("episodes-note", log ? `${note} · log scale` : note);
-  const x = { values: [0.5, episodes.length + 0.5], steps: [1] };
+  const x = { values: [gap / 2, all + gap / 2], steps: [1] };
   const plot = chart($("episodes"), x, { values: costs, log });
   const explores = episodes.some((episode) => episode.explored);
   let newest = -1;
   episodes.forEach((episode, i) => {
-    if (episode.version > newest) plot.mark(i + 0.5, `v${(newest = episode.version)}`);
-    const hollow = explores && !episode.explored ? "hollow" : "";
-    plot.dot(i + 1, costs[i], `episode ${episode.terminal ? "c2" : "c1"} ${hollow}`, hint(episode));
+    if (episode.version > newest) plot.mark(places[i] - gap / 2, `v${(newest = episode.version)}`);
+    const style = `${episode.terminal ? "c2" : "c1"} ${explores && !episode.explored ? "hollow" : ""}`;
+    plot.dot(places[i], costs[i], `episode ${style}`, hint(episode));
   });
   plot.line(places, means, "c0");
   $("episodes").classList.toggle("crowded", episodes.length > CROWDED);
@@ -70,6 +73,6 @@ export function draw({ episodes, versions }) {
   const whole = totalled(episodes);
   for (const panel of document.querySelectorAll(".episodic")) panel.hidden = !whole.length;
   if (!whole.length) return;
-  totals(whole);
+  totals(whole, sum(served(versions).map((version) => version.episodes)));
   byVersion(served(versions));
 }
