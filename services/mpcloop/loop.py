@@ -73,6 +73,7 @@ class Loop:
         return learned(self._learner("default").group.head()).theta.copy()
 
     def close(self) -> None:
+        """Store the last steps, and release the store."""
         self._service.close()
         self._store.close()
 

@@ -198,3 +198,30 @@ def test_a_simulators_faults_are_named():
         Rollout(lambda *_: (0, 1.0, True), lambda _: ["up"], [["left", "right"]], 5)(0)
     with pytest.raises(InputError, match="is NaN"):
         Rollout(lambda *_: (0, np.nan, True), lambda _: [0], [[0, 1]], 5)(0)
+
+
+def test_one_plant_chooses_as_it_does_in_a_batch():
+    """Alone, it tries later turns in its spare vector lanes, and must discard the stale ones."""
+    solver, random = Solver(heat_pumps.build(6, 4)), np.random.default_rng(0)
+    states, rows = random.uniform(19, 22, (40, 6)), heat_pumps.Plant(0).forecast(4)
+    batch = solver.solve_batch(states, forecast=rows)
+    assert (batch.value < batch.base_value - 1e-3).sum() > 10
+    alone = [solver.solve(state, forecast=rows) for state in states]
+    same = [
+        np.array_equal(one.actions, plan) for one, plan in zip(alone, batch.actions, strict=True)
+    ]
+    assert all(same)
+
+
+@pytest.mark.parametrize("count", [1, 4, 5])
+def test_gradients_have_the_rows_of_the_forecast_as_given(pumps, count):
+    state, rows = np.array([19.5, 20.1, 21.0]), heat_pumps.Plant(0).forecast(5)[:count]
+    solution = pumps.solve(state, forecast=rows, gradients=True)
+    step = 1e-3 * np.random.default_rng(0).normal(size=rows.shape)
+    up, down = (
+        pumps.solve(state, forecast=rows + sign * step, fixed=solution.actions).value
+        for sign in (1, -1)
+    )
+    for slopes in solution.dvalue_dforecast, pumps.vjp(solution, dvalue=1, forecast=rows).forecast:
+        assert slopes.shape == rows.shape
+        assert (slopes * step).sum() == pytest.approx((up - down) / 2, rel=0.01)

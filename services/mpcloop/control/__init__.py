@@ -3,8 +3,7 @@
 from mpcloop.control.controller import Controller
 from mpcloop.control.decision import Decision, Memory, Source
 from mpcloop.control.estimation import Estimate, Estimator
-from mpcloop.control.rollout import Rollout
-from mpcloop.control.rollout_solver import Solver
+from mpcloop.control.rollout import Rollout, Solver
 
 __all__ = [
     "Controller",

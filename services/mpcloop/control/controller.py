@@ -16,7 +16,7 @@ import numpy as np
 from mpcloop.control.decision import Decision, Memory, Pull, Source
 from mpcloop.control.estimation import Estimate, Estimator
 from mpcloop.control.limits import Limits
-from mpcloop.control.rollout_solver import Solver as AnySolver
+from mpcloop.control.rollout import Solver as AnySolver
 from mpcloop.control.situation import Situation, take
 from mpcloop.engine import Solution, Solver
 from mpcloop.problem import Array, Model, Problem

@@ -51,6 +51,8 @@ class Pull:
 
 @dataclass(slots=True)
 class Decision:
+    """One step's action, where it came from, and what the next step needs."""
+
     action: Array  # (nu,) always finite and inside its bounds
     plan: Array  # (N, nu) from `action` on; NaN past the end of a fallback's plan
     source: Any  # a `Source`, or an array of them

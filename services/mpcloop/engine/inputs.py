@@ -1,19 +1,21 @@
 """Check a solve's inputs, and put them in the engine's form."""
 
 import math
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mpcloop.engine.arrays import NOTHING, side_by_side
 from mpcloop.problem import Array, InputError, Model
 from mpcloop.problem.fields import numbers
 
-NOTHING = np.zeros(0)
 _FLOAT = np.dtype(float)
 
 
-class Inputs(NamedTuple):
+@dataclass(slots=True)
+class Inputs:
     """In a batch, each has a leading axis unless all problems share it."""
 
     state: Array
@@ -21,6 +23,7 @@ class Inputs(NamedTuple):
     theta: Array
     constants: Array
     action: Array
+    fixed: Array | None = None  # (N, actions): NaN but for the discrete ones that are held
 
 
 def checked(
@@ -48,19 +51,25 @@ def checked(
         "pull": _pull(pull, toward, axes),
     }
     given["previous_action"], known = _previous(model, previous_action, axes)
-    rows = _with_discrete_bounds(model, schema.forecast_rows(forecast, axes), fixed, axes)
+    rows = schema.forecast_rows(forecast, axes)
+    plan = None if fixed is None else _fixed(model, fixed, axes)
     if axes:
         given["state"] = np.atleast_2d(given["state"])
+        firsts = {
+            "forecast": rows[..., 0, :],
+            "fixed": NOTHING if plan is None else plan[..., 0, :],
+        }
         count = len(given["state"])
-        for field, value in (given | {"forecast": rows[..., 0, :]}).items():
+        for field, value in (given | firsts).items():
             if value.ndim > 1 and len(value) not in (1, count):
                 raise InputError(field, f"has {len(value)} samples, but there are {count} states")
     return Inputs(
-        _side_by_side(given["state"], given["previous_action"][..., remembered], _zeros(model)),
+        side_by_side(given["state"], given["previous_action"][..., remembered], _zeros(model)),
         rows,
         given["theta"],
-        _side_by_side(given["constants"], known, given["pull"], given["toward"]),
+        side_by_side(given["constants"], known, given["pull"], given["toward"]),
         given["action"],
+        plan,
     )
 
 
@@ -77,8 +86,6 @@ class Shortcut:
         self._constants = np.zeros(model.program.stage.function.numel_in("c"))
         self._zeros = _zeros(model)
         self._plain = self._remembered is None and not schema.constants.size + len(self._zeros)
-        if len(model.program.discrete):  # their bounds join the forecast in `checked`
-            self._forecast_shapes = set()
 
     def take(
         self,
@@ -90,7 +97,7 @@ class Shortcut:
         constants: Any,
         toward: Any,
         pull: Any,
-    ) -> tuple[Array, Array, Array, Array, Array] | None:
+    ) -> Inputs | None:
         schema = self._schema
         forecast = self._no_forecast if forecast is None else forecast
         theta = schema.theta_initial if theta is None else theta
@@ -103,7 +110,7 @@ class Shortcut:
         ):
             return None
         if self._plain and action is previous is constants is toward is pull is None:
-            return state, forecast, theta, self._constants, NOTHING
+            return Inputs(state, forecast, theta, self._constants, NOTHING)
 
         actions, count = schema.actions.size, schema.constants.size
         c = np.zeros(len(self._constants))
@@ -125,7 +132,7 @@ class Shortcut:
             state = np.concatenate((state, earlier[self._remembered]))
         if len(self._zeros):
             state = np.concatenate((state, self._zeros))
-        return state, forecast, theta, c, NOTHING if action is None else action
+        return Inputs(state, forecast, theta, c, NOTHING if action is None else action)
 
 
 def _is_flat(value: Any, size: int) -> bool:
@@ -165,23 +172,16 @@ def _zeros(model: Model) -> Array:
     return np.zeros(len(model.program.periods) - states - len(model.program.remembered))
 
 
-def _with_discrete_bounds(model: Model, rows: Array, fixed: Any, axes: int) -> Array:
-    schema, discrete = model.schema, model.program.discrete
-    lower, upper = schema.action_lower[discrete], schema.action_upper[discrete]
-    if fixed is None:
-        return np.atleast_2d(_side_by_side(rows, lower, upper)) if len(discrete) else rows
-    plan, shape = numbers(fixed, "fixed"), (schema.horizon, schema.actions.size)
+def _fixed(model: Model, fixed: Any, axes: int) -> Array:
+    schema, plan = model.schema, numbers(fixed, "fixed")
+    shape = schema.horizon, schema.actions.size
     if plan.shape[-2:] != shape or plan.ndim > 2 + axes:
         raise InputError("fixed", f"expected the shape {shape}, got {plan.shape}")
-    stages = np.arange(schema.horizon + 1)
-    chosen = plan.take(discrete, axis=-1).take(stages, axis=-2, mode="clip")
-    strays = np.count_nonzero(~np.isnan(plan)) - np.count_nonzero(~np.isnan(chosen[..., :-1, :]))
-    if strays or np.count_nonzero((chosen < lower) | (chosen > upper)):
+    allowed = (plan >= schema.action_lower) & (plan <= schema.action_upper)
+    allowed &= [values is not None for values in schema.values]
+    if not (allowed | np.isnan(plan)).all():
         raise InputError("fixed", "it must be NaN but for discrete actions, and inside their range")
-    rows = rows.take(stages, axis=-2, mode="clip")
-    if rows.ndim == chosen.ndim == 3 and len(rows) not in (1, len(chosen)):
-        raise InputError("fixed", f"has {len(chosen)} samples, but the forecast has {len(rows)}")
-    return _side_by_side(rows, *(np.where(np.isnan(chosen), end, chosen) for end in (lower, upper)))
+    return plan
 
 
 def _previous(model: Model, value: Any, axes: int) -> tuple[Array, Array]:
@@ -205,17 +205,3 @@ def _pull(pull: Any, toward: Any, axes: int) -> Array:
     if weight.ndim > axes or not ((weight >= 0) & (weight < np.inf)).all():
         raise InputError("pull", "expected a number of at least 0")
     return weight[..., None]
-
-
-def _side_by_side(*parts: Array) -> Array:
-    parts = tuple(part for part in parts if part.shape[-1]) or parts[:1]
-    if len(parts) == 1:
-        return np.ascontiguousarray(parts[0], float)
-    if all(part.ndim == 1 for part in parts):
-        return np.concatenate(parts)
-    leading = np.broadcast(*(part[..., 0] for part in parts)).shape
-    whole, start = np.empty((*leading, sum(part.shape[-1] for part in parts))), 0
-    for part in parts:
-        whole[..., start : start + part.shape[-1]] = part
-        start += part.shape[-1]
-    return whole

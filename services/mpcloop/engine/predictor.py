@@ -5,12 +5,12 @@ maps are linear, so they are made here, and the gradients are carried back throu
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mpcloop.engine.inputs import NOTHING, Inputs
-from mpcloop.engine.runner import Runner
+from mpcloop.engine.arrays import NOTHING, side_by_side
+from mpcloop.engine.inputs import Inputs
+from mpcloop.engine.runner import Refused, Results, Runner
 from mpcloop.engine.solution import Index
 from mpcloop.problem import Array, Model, Predictor, Schema
 from mpcloop.problem.prediction import PENDING
@@ -20,10 +20,9 @@ class PredictorRunner:
     """A `Runner` whose results are the chain's, followed by the problem's own planned states."""
 
     def __init__(self, model: Model, predictor: Predictor) -> None:
-        self._inner = inner = Runner(model.program)
-        self.alone, self._predictor, schema = inner.alone, predictor, model.schema
-        self._chain = chain = Index.of(predictor.chain, inner.topology, inner.result_offsets)
-        (self._size,), self._nx = chain.shape, schema.states.size
+        self._inner = inner = Runner(replace(predictor.chain, program=model.program))
+        self._predictor, self._chain, schema = predictor, inner.index, model.schema
+        (self._size,), self._nx = inner.index.shape, schema.states.size
         self._stages = np.arange(schema.horizon + 1)
 
         labels, states = schema.states.labels, predictor.chain.schema.states
@@ -44,49 +43,42 @@ class PredictorRunner:
         )
         self._sources = self._gradient_sources(causal)
 
-    def entry(self, address: int, first: int, last: int, *arguments: Any) -> bool:
-        """Solve one problem, with the arguments of the driver's own entry."""
-        x, rows, _, theta, c, pinned, old, smoothing, seconds, seeds, result, flat, _ = arguments
-        given = Inputs(x, rows, theta, c, pinned)
-        start, stages, values, *_ = self._lifted(given)
-        slopes = np.empty(self._gradient_shape(self.index.gradient_rows)) if len(flat) else NOTHING
-        accepted = self._inner.entry(
-            address, first, last, start, stages, len(stages), values, c, pinned, old[: self._size],
-            smoothing, seconds, seeds, result[: self._size], slopes.ravel(), slopes.size,
-        )  # fmt: skip
-        self._fill(result, x)
-        if accepted and len(flat):
-            self._carry_back(slopes, given, flat.reshape(len(slopes), -1))
-        return accepted and bool(np.isfinite(x).all() and np.isfinite(theta).all())
-
     def run(
-        self, given: Inputs, old: Array, seeds: Array, shape: tuple[int, int] | None, *limits: Any
-    ) -> tuple[Array, Array | None]:
-        count, size = len(given.state), self._size
-        old = old.reshape(-1, *self.index.shape)[:, :size]
-        seeds = seeds.reshape(-1, *self.index.shape)
-        later, nx = seeds[:, size:].reshape(len(seeds), *self._planned.shape)[:, 1:], self._nx
-        moved = np.zeros((len(seeds), size + nx))  # onto what the planned states are copies of
-        np.add.at(moved.T, self._planned[1:], np.moveaxis(later, 0, -1))
-        inner_seeds = (seeds[:, :size] + moved[:, :size]).ravel()
-        inner_shape = shape and self._gradient_shape(shape[0])
+        self,
+        given: Inputs,
+        old: Array,
+        gradient_rows: int,
+        smoothing: float,
+        seconds: float,
+        threads: int | None = None,
+        seeds: Array = NOTHING,
+    ) -> Results:
+        size, state = self._size, given.state
+        if state.ndim == 1 and not (np.isfinite(state).all() and np.isfinite(given.theta).all()):
+            raise Refused  # the chain does not read every entry
+        if seeded := len(seeds):
+            moved = self._moved_seeds(seeds)
+            seeds = seeds[:, :size] + moved[:, :size]
         solved, slopes = self._inner.run(
-            self._lifted(given), old, inner_seeds, inner_shape, *limits
+            self._lifted(given), old[..., :size], gradient_rows, smoothing, seconds, threads, seeds
         )
-        results = np.empty((count, *self.index.shape))
-        results[:, :size] = solved
-        self._fill(results, given.state)
-        if slopes is None or shape is None:
+        results = np.empty((*state.shape[:-1], *self.index.shape))
+        results[..., :size], results[..., size : size + self._nx] = solved, state[..., : self._nx]
+        results[..., size:] = results.take(self._planned.ravel(), axis=-1)
+        if slopes is None:
             return results, None
-        gradients = np.empty((count, *shape))
-        self._carry_back(slopes, given, gradients)
-        if len(seeds):
+        gradients = self._carried_back(slopes, given)
+        if seeded:
             gradients[:, 1, self.index.by_state] += moved[:, size:]
             gradients[:, 1, self.index.by_action] += moved[:, self._chain.action]
         return results, gradients
 
-    def _gradient_shape(self, rows: int) -> tuple[int, int]:
-        return rows, self._chain.gradient_columns(len(self._stages))
+    def _moved_seeds(self, seeds: Array) -> Array:
+        """Move the planned states' seeds onto what those states are copies of."""
+        later = seeds[:, self._size :].reshape(len(seeds), *self._planned.shape)[:, 1:]
+        moved = np.zeros((len(seeds), self._size + self._nx))
+        np.add.at(moved.T, self._planned[1:], np.moveaxis(later, 0, -1))
+        return moved
 
     def _planned_states(self, schema: Schema) -> np.ndarray:
         """Return where each planned state lies in (the chain's result, the present state)."""
@@ -98,12 +90,8 @@ class PredictorRunner:
             places[k, self._outside] = chain.states[k, self._inside]
         return places
 
-    def _fill(self, result: Array, state: Array) -> None:
-        result[..., self._size : self._size + self._nx] = state[..., : self._nx]
-        result[..., self._size :] = result.take(self._planned.ravel(), axis=-1)
-
     def _lifted(self, given: Inputs) -> Inputs:
-        predictor, (state, rows, theta, *_) = self._predictor, given
+        predictor, state, rows, theta = self._predictor, given.state, given.forecast, given.theta
         phi, window = predictor.matrix(theta), state[..., predictor.window, None]
         size, carried = predictor.chain.schema.states.size, state[..., self._nx :]
         start = np.empty((*state.shape[:-1], size + carried.shape[-1]))
@@ -112,18 +100,15 @@ class PredictorRunner:
         start[..., self._pending], start[..., size:] = free, carried
         stages = theta.take(self._gains, axis=-1)
         if rows.size:
-            rows = rows.take(self._stages, axis=-2, mode="clip")
-            shape = np.broadcast_shapes(rows.shape[:-1], stages.shape[:-1])
-            parts = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in (rows, stages)]
-            stages = np.concatenate(parts, axis=-1)
+            stages = side_by_side(rows.take(self._stages, axis=-2, mode="clip"), stages)
         own = np.ascontiguousarray(theta[..., : self._chain.by_theta.stop])
-        return given._replace(state=start, forecast=stages, theta=own)
+        return Inputs(start, stages, own, given.constants, given.action)
 
     def _gradient_sources(self, causal: np.ndarray) -> np.ndarray:
-        """Return where each of the problem's gradients lies among the parts of `_carry_back`."""
+        """Return where each of the problem's gradients lies among the parts of `_carried_back`."""
         predictor, chain, index = self._predictor, self._chain, self.index
         outputs, width = predictor.shape[0], len(predictor.window)
-        sizes = [self._gradient_shape(1)[1], outputs * width, self._nx, 1]
+        sizes = [chain.gradient_columns(len(self._stages)), outputs * width, self._nx, 1]
         inner, outer, by_state, zero = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:-1]))
         sources = np.full(index.by_action.stop, zero[0])
         sources[chain.by_theta], sources[index.by_state] = inner[chain.by_theta], by_state
@@ -135,9 +120,10 @@ class PredictorRunner:
         sources[self._gains[causal]] = by_gains[causal]
         return sources
 
-    def _carry_back(self, slopes: Array, given: Inputs, out: Array) -> None:
+    def _carried_back(self, slopes: Array, given: Inputs) -> Array:
         """Turn gradients by the chain's inputs (..., R, columns) into those by the problem's."""
         predictor, chain, index = self._predictor, self._chain, self.index
+        out = np.empty((*slopes.shape[:-1], index.gradient_columns(given.forecast.shape[-2])))
         by_start, window = slopes[..., chain.by_state], given.state.take(predictor.window, axis=-1)
         by_free, phi = by_start[..., self._pending], predictor.matrix(given.theta)
         outer = np.einsum("...ri,...j->...rij", by_free, window)
@@ -153,6 +139,7 @@ class PredictorRunner:
             repeats = np.eye(given.forecast.shape[-2]).take(self._stages, axis=1, mode="clip")
             by_forecast = repeats @ by_rows[..., : index.forecasts]
             out[..., index.by_action.stop :] = by_forecast.reshape(*out.shape[:-1], -1)
+        return out
 
 
 def _gains(predictor: Predictor, horizon: int) -> tuple[np.ndarray, np.ndarray]:

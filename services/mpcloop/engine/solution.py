@@ -114,11 +114,11 @@ class Solution:
 
     @property
     def states(self) -> Array:
-        return self._result[..., self._index.states]
+        return self._picked(self._index.states)
 
     @property
     def actions(self) -> Array:
-        return self._result[..., self._index.actions]
+        return self._picked(self._index.actions)
 
     @property
     def iterations(self) -> Any:
@@ -178,10 +178,16 @@ class Solution:
         """Its shape is (actions, rows as given, forecasts)."""
         return self._by_forecast(self._rows()[..., 1:, :])
 
-    def _product(self, by_value: Array, by_state: Array, by_action: Array, ok: Any) -> Product:
-        """Combine the rows of a seeded solve. The state and a pinned action are in the plan."""
-        index, rows = self._index, self._rows()
-        row = by_value[..., None] * rows[..., 0, :] + rows[..., 1, :]
+    def product(self, dvalue: Array, daction: Array) -> Product:
+        """Differentiate dvalue·value + daction·action, from the gradients that are at hand."""
+        seeded = np.einsum("...i,...ij->...j", daction, self._rows()[..., 1:, :])
+        return self._product(seeded, dvalue, 0.0, daction, True)
+
+    def _product(
+        self, seeded: Array, by_value: Array, by_state: Any, by_action: Array, ok: Any
+    ) -> Product:
+        """Add the value's row to the plan's. The state and a pinned action are in the plan."""
+        index, row = self._index, by_value[..., None] * self._rows()[..., 0, :] + seeded
         return Product(
             theta=row[..., index.by_theta],
             state=self._by_state(row[..., index.by_state] + by_state),
@@ -191,6 +197,9 @@ class Solution:
             ok=self.ok & ok,
             degenerate=self.degenerate,
         )
+
+    def _picked(self, places: NDArray[np.int64]) -> Array:
+        return self._result[places] if self._result.ndim == 1 else self._result[:, places]
 
     def _header(self, entry: int, kind: type) -> Any:
         result = self._result

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from mpcloop.engine import inputs
-from mpcloop.engine.inputs import NOTHING
+from mpcloop.engine.arrays import NOTHING
+from mpcloop.engine.fixing import FixingRunner
+from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.predictor import PredictorRunner
-from mpcloop.engine.runner import Runner
+from mpcloop.engine.runner import Refused, Runner
 from mpcloop.engine.solution import Index, Product, Solution
 from mpcloop.problem import Array, InputError, Model, Problem
 
@@ -22,13 +24,8 @@ class Solver:
             raise TypeError(f"expected a Problem, got {type(problem).__name__}")
         self.model = problem.build() if isinstance(problem, Problem) else problem
         self.schema = self.model.schema
-        self._runner: Runner | PredictorRunner
-        if self.model.predictor:
-            self._runner = PredictorRunner(self.model, self.model.predictor)
-            self._index = self._runner.index
-        else:
-            self._runner = runner = Runner(self.model.program)
-            self._index = Index.of(self.model, runner.topology, runner.result_offsets)
+        self._runner = _runner_for(self.model)
+        self._index = self._runner.index
         history = self.schema.history
         self._sent_index = history and replace(self._index, by_sent=history.slopes())
         self._shortcut = inputs.Shortcut(self.model)
@@ -57,7 +54,7 @@ class Solver:
         barrier value to stop at. `toward` and `pull` add pull·Σ((u₀ − toward)/explore)².
         `fixed` is a plan of discrete actions, NaN where they are free to lie between their values.
         """
-        index, pool = self._index, self._runner.alone
+        index = self._index
         old = NOTHING if warm is None else self._old(warm, index.shape)
         seconds = math.inf if deadline is None else inputs.seconds(deadline)
         if smoothing != 0:
@@ -65,22 +62,14 @@ class Solver:
         if self._sent_index and self.schema.omits_history(state):
             index, state = self._sent_index, self.schema.state_of(state)
         raw = state, forecast, theta, action, previous_action, constants, toward, pull
-        given = self._shortcut.take(*raw) if fixed is None else None
-        for quick in (given, None):  # the checks name what the driver refuses, or mend its layout
-            x, rows, values, c, pinned = quick or inputs.checked(self.model, 0, *raw, fixed)
-            result, slopes, flat, count = np.empty(index.shape), None, NOTHING, len(rows)
-            if gradients:
-                slopes = np.empty((index.gradient_rows, index.gradient_columns(count)))
-                flat = slopes.ravel()
-            workspace = pool.take()
-            accepted = self._runner.entry(
-                workspace.address, 0, 1, x, rows, count, values, c, pinned, old,
-                smoothing, seconds, NOTHING, result, flat, len(flat),
-            )  # fmt: skip
-            pool.idle.append(workspace)
-            if accepted:
-                return Solution(index, result, slopes, action is not None)
-        raise AssertionError("the driver refused checked inputs")
+        rows = index.gradient_rows if gradients else 0
+        if fixed is None and (given := self._shortcut.take(*raw)):
+            try:
+                return self._run(index, given, old, rows, smoothing, seconds, None)
+            except Refused:  # the checks name the fault, or mend the layout
+                pass
+        given = inputs.checked(self.model, 0, *raw, fixed)
+        return self._run(index, given, old, rows, smoothing, seconds, None)
 
     def solve_batch(
         self,
@@ -104,30 +93,17 @@ class Solver:
         index = self._index
         if self._sent_index and self.schema.omits_history(states):
             index = self._sent_index
-        given = inputs.checked(
-            self.model,
-            1,
-            states,
-            forecast,
-            theta,
-            action,
-            previous_action,
-            constants,
-            toward,
-            pull,
-            fixed,
-        )
-        columns = index.gradient_columns(given.forecast.shape[-2])
-        result, slopes = self._runner.run(
+        raw = states, forecast, theta, action, previous_action, constants, toward, pull, fixed
+        given = inputs.checked(self.model, 1, *raw)
+        return self._run(
+            index,
             given,
             NOTHING if warm is None else self._old(warm, (len(given.state), *index.shape)),
-            NOTHING,
-            (index.gradient_rows, columns) if gradients else None,
+            index.gradient_rows if gradients else 0,
             inputs.nonnegative(smoothing, "smoothing"),
             inputs.seconds(deadline),
             inputs.threads(threads),
         )
-        return Solution(index, result, slopes, action is not None)
 
     def vjp(
         self,
@@ -158,14 +134,14 @@ class Solver:
         seeds[..., index.states], seeds[..., index.actions] = by_states, by_actions
         raw = forecast, theta, action, previous_action, constants, None, None, fixed
         given = inputs.checked(self.model, 1, states[..., 0, :], *raw)
-        shape = 2, index.gradient_columns(given.forecast.shape[-2])
         smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), inputs.threads(threads)
         result, slopes = self._runner.run(
-            given, old, seeds.ravel(), shape, smoothing, math.inf, threads
+            given, old, 2, smoothing, math.inf, threads, np.atleast_2d(seeds)
         )
         again = Solution(index, result, slopes, action is not None)
         again = again if old.ndim > 1 else again[0]
-        return again._product(by_value, by_states[..., 0, :], by_actions[..., 0, :], solution.ok)
+        firsts = by_states[..., 0, :], by_actions[..., 0, :]
+        return again._product(again._rows()[..., 1, :], by_value, *firsts, solution.ok)
 
     def relaxed(self) -> "Solver":
         """Return a solver for the least violation of the hard limits that hold a state."""
@@ -173,9 +149,28 @@ class Solver:
             self._relaxed = Solver(replace(self.model, program=self.model.program.relaxed()))
         return self._relaxed
 
+    def _run(
+        self,
+        index: Index,
+        given: Inputs,
+        old: Array,
+        gradient_rows: int,
+        smoothing: float,
+        seconds: float,
+        threads: int | None,
+    ) -> Solution:
+        result, slopes = self._runner.run(given, old, gradient_rows, smoothing, seconds, threads)
+        return Solution(index, result, slopes, given.action is not NOTHING)
+
     def _old(self, warm: Solution, shape: tuple[int, ...]) -> Array:
         if type(warm) is not Solution:
             raise InputError("warm", f"expected a Solution, got {type(warm).__name__}")
         if warm._result.shape != shape:
             raise InputError("warm", "it is the solution of another problem or batch size")
         return warm._result
+
+
+def _runner_for(model: Model) -> Runner | FixingRunner | PredictorRunner:
+    if model.predictor:
+        return PredictorRunner(model, model.predictor)
+    return FixingRunner(model) if len(model.program.discrete) else Runner(model)

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
+    """How a solve ended. `advice` says what to do about it."""
+
     SOLVED = "solved"
     INFEASIBLE = "infeasible"
     UNBOUNDED = "unbounded"

@@ -12,9 +12,8 @@ from mpcloop.control.estimation.horizon import estimation_problem
 from mpcloop.control.estimation.window import Window
 from mpcloop.control.situation import Situation
 from mpcloop.engine import Solution, Solver, Status, vectorize
+from mpcloop.engine.arrays import NOTHING, side_by_side
 from mpcloop.problem import Array, InputError, Model, Problem, ProblemError
-
-NOTHING = np.zeros(0)
 
 
 @dataclass(slots=True)
@@ -84,11 +83,9 @@ class Estimator:
         """The same for checked arrays, or a batch of them. `now.state` is the measurement."""
         inputs, layout = self._inputs(now, last), self.window
         window = self._advance(*inputs)
-        known = np.empty((*window.shape[:-1], self.schema.theta.size + layout.head))
-        known[..., : -layout.head] = inputs[-2]
-        known[..., -layout.head :] = window[..., : layout.head]
-        rows, states = layout.rows(window), layout.column(window, "state")
-        layout.column(window, "following")[..., :-1, :] = states[..., 1:, :]
+        known, rows = side_by_side(inputs[-2], window[..., : layout.head]), layout.rows(window)
+        states = rows[..., layout.row.slices["state"]]
+        rows[..., :-1, layout.row.slices["following"]] = states[..., 1:, :]
         start = np.zeros((*window.shape[:-1], layout.states))
         problem = Situation(start, rows, known, None, now.constants, now.due, now.threads)
         solution = problem.solve(self.solver, gradients=gradients)

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from mpcloop.engine.codegen.target import LANES
 
@@ -27,6 +27,15 @@ def call(_: Any, kernel: Any, memory: Any, offsets: Any, count: Any, stride: Any
         builder.call(builder.inttoptr(arguments[0], kind), [*places, *arguments[3:]])
 
     return numba.void(*[numba.int64] * 5), generate
+
+
+_ONE_NODE = np.zeros(1, np.int64)
+
+
+@numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+def call_once(kernel: int, memory: np.ndarray) -> None:
+    """Run a kernel on the one node that starts its memory."""
+    call(kernel, memory.ctypes.data, _ONE_NODE.ctypes.data, 1, 0)
 
 
 @intrinsic
@@ -73,8 +82,9 @@ def table_of(dtype: np.dtype) -> Any:
     return row
 
 
+@register_jitable
 def aligned_zeros(size: int) -> np.ndarray:
     """Return memory in which no vector straddles two cache lines."""
     raw = np.zeros(size + LANES)
-    start = -raw.ctypes.data // 8 % LANES
+    start = -np.int64(raw.ctypes.data) // 8 % LANES
     return raw[start : start + size]

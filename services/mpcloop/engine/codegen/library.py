@@ -43,9 +43,9 @@ def cache_folder() -> Path:
 
 
 @cache
-def source_digest() -> str:
-    """Changes whenever the engine's own code does."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+def source_digest(pattern: str = "engine/*/*.py") -> str:
+    """Changes whenever these files of the package do: by default, all that is or writes kernels."""
+    sources = sorted(Path(__file__).parents[2].glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

@@ -1,13 +1,16 @@
 """Evaluate a CasADi SX function on many rows at once, one row in each vector lane."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import casadi as ca
 import numba
 import numpy as np
 
+from mpcloop.engine.arrays import side_by_side
 from mpcloop.engine.codegen import library
-from mpcloop.engine.codegen.calling import OPTIONS, aligned_zeros, call
+from mpcloop.engine.codegen.calling import aligned_zeros, call_once
 from mpcloop.engine.codegen.loops import Module
 from mpcloop.engine.codegen.tape import Number, Place, Tape
 from mpcloop.engine.codegen.target import LANES
@@ -25,32 +28,23 @@ class Vectorized:
 
     def __init__(self, function: ca.Function) -> None:
         self._function = function
-        self._inputs = [function.numel_in(i) for i in range(function.n_in())]
+        self._shapes = [(function.numel_in(i),) for i in range(function.n_in())]
         self._ends = np.cumsum([function.numel_out(i) for i in range(function.n_out())]).tolist()
         compiled = library.load(function.serialize(), self._build)
-        self.kernel, self.size = (
-            compiled.address("kernel"),
-            compiled.facts["size"],
-        )
+        self.kernel, self.size = compiled.address("kernel"), compiled.facts["size"]
 
     def __call__(self, *inputs: Any) -> Any:
-        arrays = [np.asarray(value, dtype=float) for value in inputs]
-        if [a.shape[-1:] for a in arrays] != [(size,) for size in self._inputs]:
-            shapes = [a.shape for a in arrays]
-            raise ValueError(f"expected inputs of sizes {self._inputs}, got shapes {shapes}")
-        leading = np.broadcast_shapes(*(a.shape[:-1] for a in arrays))
-        rows = np.empty((*leading, sum(self._inputs)))
-        start = 0
-        for array in arrays:
-            rows[..., start : start + array.shape[-1]] = array
-            start += array.shape[-1]
-        results = np.empty((*leading, self._ends[-1]))
-        count = int(np.prod(leading))
-        flat = rows.reshape(count, start), results.reshape(count, self._ends[-1])
-        _evaluate(self.kernel, aligned_zeros(self.size), _ONE_NODE, *flat)
+        arrays = [np.asarray(value, float) for value in inputs]
+        shapes = [array.shape for array in arrays]
+        if shapes != self._shapes and [shape[-1:] for shape in shapes] != self._shapes:
+            sizes = [size for (size,) in self._shapes]
+            raise ValueError(f"expected inputs of sizes {sizes}, got shapes {shapes}")
+        rows = np.concatenate(arrays) if shapes == self._shapes else side_by_side(*arrays)
+        results = np.empty((*rows.shape[:-1], self._ends[-1]))
+        _evaluate(self.kernel, self.size, math.prod(rows.shape[:-1]), rows.ravel(), results.ravel())
         if len(self._ends) == 1:
             return results
-        return tuple(np.split(results, self._ends[:-1], axis=-1))
+        return tuple(results[..., start:end] for start, end in pairwise([0, *self._ends]))
 
     def _build(self) -> tuple[str, dict[str, Any]]:
         symbols = self._function.sx_in()
@@ -74,18 +68,18 @@ def vectorize(function: ca.Function) -> Vectorized:
     return Vectorized(function)
 
 
-_ONE_NODE = np.zeros(1, np.int64)
-
-
-@numba.njit(cache=True, **OPTIONS)
-def _evaluate(kernel: int, memory: Array, node: np.ndarray, rows: Array, results: Array) -> None:
-    taken = rows.shape[1]
-    for first in range(0, len(rows), LANES):
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _evaluate(kernel: int, size: int, count: int, flat_rows: Array, flat_results: Array) -> None:
+    if not count:
+        return
+    memory = aligned_zeros(size)
+    taken, given = len(flat_rows) // count, len(flat_results) // count
+    for first in range(0, count, LANES):
         for lane in range(LANES):
-            row = min(first + lane, len(rows) - 1)
+            row = min(first + lane, count - 1)
             for i in range(taken):
-                memory[i * LANES + lane] = rows[row, i]
-        call(kernel, memory.ctypes.data, node.ctypes.data, 1, 0)
-        for lane in range(min(LANES, len(rows) - first)):
-            for i in range(results.shape[1]):
-                results[first + lane, i] = memory[(taken + i) * LANES + lane]
+                memory[i * LANES + lane] = flat_rows[row * taken + i]
+        call_once(kernel, memory)
+        for lane in range(min(LANES, count - first)):
+            for i in range(given):
+                flat_results[(first + lane) * given + i] = memory[(taken + i) * LANES + lane]

@@ -6,12 +6,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from mpcloop.control.rollout import Plans
-from mpcloop.control.rollout_rounding import round_plans
+from mpcloop.control.rollout.rounding import Rules, Simulation
 from mpcloop.engine import vectorize
-from mpcloop.engine.codegen.calling import aligned_zeros
 from mpcloop.engine.inputs import Inputs
-from mpcloop.problem import Array, Model, RowKind, Stage
+from mpcloop.problem import Model, RowKind, Stage
 from mpcloop.problem.arguments import expression
 from mpcloop.problem.symbols import column, holds
 
@@ -26,38 +24,28 @@ class BasePolicy:
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
         program, values, horizon = model.program, model.schema.values, model.schema.horizon
-        self._discount, self.follows_policy = program.discount, policy is not None
-        self._stage = vectorize(_stage_function(model, policy))
-        self._marks = np.c_[program.tree.marks, np.arange(horizon) == horizon - 1]
-        self._counts = np.array([0 if row is None else len(row) for row in values])
-        self._values = np.zeros((len(values), self._counts.max()))
-        for i in np.flatnonzero(self._counts):
-            self._values[i, : self._counts[i]] = values[i]
+        stage = vectorize(_stage_function(model, policy))
+        marks = np.c_[program.tree.marks, np.arange(horizon) == horizon - 1].astype(float, "C")
+        counts = np.array([0 if row is None else len(row) for row in values], np.intp)
+        table = np.zeros((len(values), counts.max()))
+        for i in np.flatnonzero(counts):
+            table[i, : counts[i]] = values[i]
+        self.rules = Rules(
+            stage.kernel, stage.size, marks, table, counts, float(program.discount), bool(policy)
+        )
         moving = program.stage.function.numel_in("u") + program.terminal.function.numel_in("u")
         # Otherwise the price needs a solve: for continuous actions or auxiliary variables.
-        self.prices = moving == np.count_nonzero(self._counts)
-        nobody = Inputs(*(np.zeros((0,) * axes) for axes in (2, 3, 1, 1, 1)))
-        self.completer(nobody)(*np.zeros((3, 0, 0)))  # compile now, not while a plant waits
+        self.prices = moving == np.count_nonzero(counts)
 
-    def completer(self, given: Inputs) -> Callable[[Array, Array, Array], Plans]:
-        """Return complete(moves, guide, leans), which fills the NaNs in moves (B, N·nu)."""
-        state, memory = np.atleast_2d(given.state), aligned_zeros(self._stage.size)
-        forecast = given.forecast.reshape((1,) * (3 - given.forecast.ndim) + given.forecast.shape)
-        parameters = [
-            np.broadcast_to(v, (len(state), v.shape[-1])) for v in (given.theta, given.constants)
-        ]
-        # Fresh arrays have one type whatever the caller gave, so numba compiles once.
-        inputs = state.copy(), forecast.copy(), np.hstack(parameters).copy()
-        tables = self._marks, self._values, self._counts, self._discount, self.follows_policy
-        shape = len(state), len(self._marks), len(self._counts)
-
-        def complete(moves: Array, guide: Array, leans: Array) -> Plans:
-            cost, breach = np.empty(len(state)), np.empty(len(state))
-            arrays = guide.reshape(shape), leans, moves.reshape(shape), cost, breach
-            round_plans(self._stage.kernel, memory, *tables, *inputs, *arrays)
-            return Plans(moves, cost, breach)
-
-        return complete
+    def simulation(self, given: Inputs) -> Simulation:
+        # Fresh arrays have one type whatever the caller gave, which the compiled search relies on.
+        return Simulation(
+            self.rules,
+            np.array(given.state, float, order="C", ndmin=2),
+            np.array(given.forecast, float, order="C", ndmin=3),
+            np.array(given.theta, float, order="C", ndmin=2),
+            np.array(given.constants, float, order="C", ndmin=2),
+        )
 
 
 def _stage_function(model: Model, policy: Policy | None) -> ca.Function:
@@ -76,6 +64,7 @@ def _stage_function(model: Model, policy: Policy | None) -> ca.Function:
         wanted = policy(given["x"][: schema.states.size], given["p"][: schema.forecasts.size])
         move = expression(wanted, "the base policy", action.numel())
     x, p, p_next, marks, theta, c = given.values()
+    p, p_next = p[: schema.forecasts.size, 0], p_next[: schema.forecasts.size, 0]  # less the bounds
     inputs = ca.vertcat(action, x, p, p_next, marks, last, theta, c)
     return ca.Function("base", [inputs], [ca.densify(ca.vertcat(cost, breach, following, move))])
 
