@@ -34,7 +34,7 @@ def test_gradcheck_of_every_output_by_every_input(smoothing):
 
     def solve(state, theta, forecast, previous):
         out = layer(state, theta, forecast, previous_action=previous)
-        return out.action, out.value, out.states, out.actions
+        return out.action, out.value, out.states, out.actions, out.action + out.states[:, 2]
 
     given = tensors(STATES, theta, rng.normal(size=(5, 1)) / 3, rng.normal(size=(5, 1)) / 3)
     assert torch.autograd.gradcheck(solve, given)
@@ -45,7 +45,7 @@ def test_gradcheck_of_q():
 
     def solve(state, action):
         out = layer(state, forecast=torch.zeros(1, 1), action=action)
-        return out.value, out.states, out.actions
+        return out.action, out.value, out.states, out.actions
 
     assert torch.autograd.gradcheck(solve, tensors(STATES[:2], [[0.3], [-0.2]]))
 

@@ -71,12 +71,12 @@ class MPCLayer(torch.nn.Module):
             "threads": self.threads,
         }
         solution = self.solver.solve_batch(states, warm=warm, gradients=True, **options)
-        value, planned, actions = _Solved.apply(self, solution, options, *given)
-        flags = np.stack([solution.ok, solution.degenerate])
-        ok, degenerate = torch.as_tensor(flags, device=state.device)
-        return Output(
-            actions[:, 0], value, planned, actions, ok, solution.status, degenerate, solution
+        action, value, planned, actions = _Solved.apply(self, solution, options, *given)
+        ok, degenerate = (
+            torch.as_tensor(flags, device=state.device)
+            for flags in (solution.ok, solution.degenerate)
         )
+        return Output(action, value, planned, actions, ok, solution.status, degenerate, solution)
 
     def project(self) -> None:
         """Move `theta` back inside its bounds and make its corrections convex, as after a step."""
@@ -111,17 +111,27 @@ class _Solved(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         ctx.layer, ctx.solution, ctx.options = layer, solution, options
         ctx.save_for_backward(*given)
-        outputs = _masked(solution.value, solution.ok), _masked(solution.states, solution.ok)
-        return tuple(given[0].new_tensor(array) for array in (*outputs, solution.actions))
+        ctx.set_materialize_grads(False)
+        masked = _masked(solution.value, solution.ok), _masked(solution.states, solution.ok)
+        arrays = solution.action, *masked, solution.actions
+        return tuple(torch.from_numpy(np.ascontiguousarray(array)).to(given[0]) for array in arrays)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
-        solution = ctx.solution
-        dvalue, dstates, dactions = (_masked(s.cpu().double().numpy(), solution.ok) for s in slopes)
-        product = ctx.layer.solver.vjp(
-            solution, dvalue=dvalue, dstates=dstates, dactions=dactions, **ctx.options
+    def backward(ctx: Any, *slopes: Tensor | None) -> tuple[Tensor | None, ...]:
+        solution, ok = ctx.solution, ctx.solution.ok
+        daction, dvalue, dstates, dactions = (
+            np.zeros(()) if s is None else _masked(s.cpu().double().numpy(), ok) for s in slopes
         )
+        daction = daction + np.zeros_like(solution.action)
+        if dstates.ndim or dactions.ndim:
+            dactions = dactions + np.zeros_like(solution.actions)
+            dactions[:, 0] += daction
+            product = ctx.layer.solver.vjp(
+                solution, dvalue=dvalue, dstates=dstates, dactions=dactions, **ctx.options
+            )
+        else:  # the rest of the plan is not in the loss, so no further solve is needed
+            product = solution.product(dvalue, daction)
 
         def gradient(name: str, like: Tensor) -> Tensor:
             rows = _masked(getattr(product, name), product.ok)
@@ -138,4 +148,4 @@ class _Solved(torch.autograd.Function):
 
 
 def _masked(array: np.ndarray, ok: np.ndarray) -> np.ndarray:
-    return np.where(ok.reshape(-1, *[1] * (array.ndim - 1)), array, 0.0)
+    return array if ok.all() else np.where(ok.reshape(-1, *[1] * (array.ndim - 1)), array, 0.0)
