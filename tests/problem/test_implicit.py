@@ -77,3 +77,15 @@ def test_the_order_is_four():
         return abs(float(problem.build().dynamics(0.5, 1, [], [], [])) - exact)
 
     assert error(4) / error(8) == approx(16, rel=0.25)
+
+
+def test_rounding_near_a_state_of_zero_is_no_failure():
+    """There, a relative tolerance lies below the rounding error of the rate's larger terms."""
+    problem = Problem("bath", horizon=5, dt=0.5)
+    x, u = problem.state("x"), problem.action("u", bounds=(-1, 1))
+    problem.ode(x=u - ((x + 300) ** 4 - 300**4) / 1e8, method="implicit")
+    problem.cost(stage=x**2 + u**2)
+    states = np.geomspace(1e-12, 1e-2, 50)[:, None]
+    solved = Solver(problem).solve_batch(states)
+    assert solved.ok.all()
+    assert solved.action == approx(states * solved.action[-1] / states[-1], rel=1e-3, abs=1e-8)

@@ -13,6 +13,8 @@ from mpcloop.problem.calls import settle
 from mpcloop.problem.symbols import column, holds
 
 TABLEAU = ca.DM([[2, -4, 2], [2, 5, -1], [2, 8, 2]]) / 12
+# Near a state of zero, rounding in the rate's larger terms can keep the loop from ever settling.
+ROUNDING = 1e-10
 Factors = dict[tuple[int, int], ca.SX]
 
 
@@ -25,11 +27,11 @@ def lobatto(rate: Callable[[ca.SX], ca.SX], x: ca.SX, dt: float) -> ca.SX:
 
     change = _solved(factors, residual)
     size = ca.fabs(z) + ca.repmat(ca.fabs(start.T), 3)[:]
-    unsettled = ca.mmax(ca.fabs(change) > 1e-9 * size + 1e-14 * ca.mmax(size))
-    loop = settle(
-        [z, column([start, others])], [z - change, column(list(factors.values())), unsettled]
-    )
-    found, entries, failed = loop(ca.repmat(x.T, 3)[:], column([x, others]))
+    tolerance = 1e-9 * size + 1e-14 * ca.mmax(size)
+    unsettled, far = (ca.mmax(ca.fabs(change) > tolerance + floor) for floor in (0, ROUNDING))
+    results = [z - change, column(list(factors.values())), far, unsettled]
+    loop = settle([z, column([start, others])], results)
+    found, entries, failed, _ = loop(ca.repmat(x.T, 3)[:], column([x, others]))
 
     factors = dict(zip(factors, entries.nonzeros(), strict=True))
     for _ in range(2):

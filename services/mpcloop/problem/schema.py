@@ -66,7 +66,7 @@ class Limit:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Arrays have one entry for each entry of their `Fields`."""
+    """A problem's names, sizes and bounds. Arrays have one entry for each of their `Fields`."""
 
     name: str
     horizon: int
