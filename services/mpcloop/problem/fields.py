@@ -82,7 +82,8 @@ class Fields:
             flat = self._gather(parts, axes, np.full(self.size, np.nan), self.kind)
         else:
             flat = self._shaped(numbers(_none_as_nan(value), self.kind), axes, self.kind)
-        for *row, column in np.argwhere(np.isinf(flat)):
+        if np.count_nonzero(infinite := np.isinf(flat)):
+            *row, column = np.argwhere(infinite)[0]
             raise InputError(self.kind, f"{self.labels[column]} is {flat[*row, column]}")
         return np.ascontiguousarray(flat)
 

@@ -129,7 +129,7 @@ class Schema:
     def omits_history(self, state: Any) -> bool:
         if self.history is None:
             return False
-        if isinstance(state, Mapping):
+        if not isinstance(state, np.ndarray) and isinstance(state, Mapping):  # the latter is slow
             return (self.states.shapes.keys() - self.sent_states.shapes.keys()).isdisjoint(state)
         return numbers(state, "state").shape[-1:] != (self.states.size,)
 
