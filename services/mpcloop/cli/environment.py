@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from mpcloop.problem import Array, InputError, Schema
+from mpcloop.problem import Array, Fields, InputError, Schema
 from mpcloop_client.plant import Plant
 
 LONGEST = 1000  # steps, in an environment that has no time limit of its own
@@ -32,7 +32,7 @@ class Environment:
         if not (self._env.spec and self._env.spec.max_episode_steps):
             self._env = gymnasium.wrappers.TimeLimit(self._env, LONGEST)
         self._id, self._schema = id, schema
-        self._sent = "measurement" if schema.measurements.size else "state"
+        self._sent = schema.measurements if schema.measurements.size else schema.sent_states
         self._observe, self._forecast, self._act = (
             names[name] if callable(names.get(name)) else None
             for name in ("observe", "forecast", "act")
@@ -48,7 +48,7 @@ class Environment:
             reply = plant.step(**self._seen(observation), forecast=rows, cost=cost, applied=applied)
             action, applied = self._action(reply.action)
             observation, reward, terminated, truncated, info = self._env.step(action)
-            rewards.append(float(reward))
+            rewards.append(np.asarray(reward, float).item())
             cost, fallbacks = -rewards[-1], fallbacks + reply.fallback
         # Only termination ends the task. After a time limit the plant would have gone on paying.
         plant.end(**self._seen(observation), cost=cost, terminal=bool(terminated), applied=applied)
@@ -59,8 +59,12 @@ class Environment:
 
     def _seen(self, observation: Any) -> dict[str, Any]:
         if self._observe:
-            return {self._sent: self._observe(observation)}
-        return {self._sent: spaces.flatten(self._env.observation_space, observation)}
+            return {self._sent.kind: self._observe(observation)}
+        space = self._env.observation_space
+        if isinstance(space, spaces.Dict):  # its own order is alphabetical
+            parts = [spaces.flatten(space[name], observation[name]) for name in self._sent]
+            return {self._sent.kind: np.concatenate(parts)}
+        return {self._sent.kind: spaces.flatten(space, observation)}
 
     def _action(self, action: Array) -> tuple[Any, Array | None]:
         """Return the nearest action that the environment takes, and the same for the log."""
@@ -73,16 +77,40 @@ class Environment:
 
     def _check(self) -> None:
         schema, seen, taken = self._schema, self._env.observation_space, self._env.action_space
-        size, actions = schema.measurements.size or schema.states.size, schema.actions.size
-        if not (self._observe or (seen.is_np_flattenable and spaces.flatdim(seen) == size)):
-            reason = f"{self._id} observes {seen}, but the problem's {self._sent} has size {size}"
+        sent, actions = self._sent, schema.actions.size
+        if not (self._observe or _fits(seen, sent)):
+            wanted = f"the problem's {sent.kind} has size {sent.size} ({', '.join(sent)})"
+            reason = f"{self._id} observes {seen}, but {wanted}"
             raise InputError("--env", f"{reason}; define observe(observation) in the file")
         if not (self._act or np.size(_bounds(taken)) == 2 * actions):
             reason = f"{self._id} takes {taken}, but the problem's action has size {actions}"
             raise InputError("--env", f"{reason}; define act(action) in the file")
+        if not self._act and (stray := self._stray_value()):
+            reason = f"{self._id} takes {taken}, but the problem may choose {stray}"
+            raise InputError("--env", f"{reason}; define act(action) in the file")
         if schema.forecasts.size and not self._forecast:
             reason = "the problem has forecasts; define forecast(observation, info) in the file"
             raise InputError("--env", reason)
+
+    def _stray_value(self) -> str | None:
+        """Name a value of a discrete action that would be played, and logged, as another."""
+        schema = self._schema
+        for i, values in enumerate(schema.values):
+            for value in () if values is None else values:
+                nearest = self._action(np.full(schema.actions.size, value))[1]
+                if nearest is not None and not np.isclose(nearest[i], value):
+                    return f"{schema.actions.labels[i]} = {value:g}"
+        return None
+
+
+def _fits(space: spaces.Space, fields: Fields) -> bool:
+    """A `Dict` must have the problem's names, and any other space only its size."""
+    if not space.is_np_flattenable:
+        return False
+    if not isinstance(space, spaces.Dict):
+        return spaces.flatdim(space) == fields.size
+    sizes = {name: place.stop - place.start for name, place in fields.slices.items()}
+    return {name: spaces.flatdim(part) for name, part in space.items()} == sizes
 
 
 def _bounds(space: spaces.Space) -> tuple[Any, ...]:
