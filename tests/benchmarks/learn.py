@@ -1,6 +1,6 @@
 """Learn on a benchmark plant through mpcloop's public API, then score the frozen θ.
 
-    python learn.py [--plants Linear Home] [--method twin] [--seeds 0 1 2 3 4] [--steps N]
+    python -m tests.benchmarks.learn [--plants Linear Home] [--method twin] [--seeds 0 1 2 3 4] [--steps N]
 
 A round of learning follows each tenth of the steps. The scalar plants are scored exactly, by their
 discounted cost on a grid. The others are scored by their mean stage cost on `Plant(1000)`, over
@@ -14,10 +14,9 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
-import plants
-import scalar_truth
 
 from mpcloop import Loop, Problem, Solver
+from tests.benchmarks import plants, scalar_truth
 
 
 def linear() -> Problem:

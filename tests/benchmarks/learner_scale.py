@@ -1,6 +1,6 @@
 """How fast the learner takes steps in, and what a round costs as the store fills.
 
-    python learner_scale.py STORE_URL [--stored 10000000]
+    python -m tests.benchmarks.learner_scale STORE_URL [--stored 10000000]
 
 The store must be one that may be written to; a group of its own is filled with `linear` steps.
 """

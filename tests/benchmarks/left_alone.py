@@ -1,19 +1,19 @@
 """Can learning be left alone with a plant? Every θ is scored as in learn.py.
 
-python left_alone.py long      50,000 steps: how far above its best does each method end?
-python left_alone.py optimum   started at the optimum: is a worse θ ever promoted?
-python left_alone.py weather   is a good θ rolled back when the weather changes?
+python -m tests.benchmarks.left_alone long      50,000 steps: how far above its best does each method end?
+python -m tests.benchmarks.left_alone optimum   started at the optimum: is a worse θ ever promoted?
+python -m tests.benchmarks.left_alone weather   is a good θ rolled back when the weather changes?
 """
 
 import argparse
 from itertools import product
 
 import numpy as np
-import plants
-from learn import TASKS, score
 
 from mpcloop import Loop
 from mpcloop.store import Outcome
+from tests.benchmarks import plants
+from tests.benchmarks.learn import TASKS, score
 
 METHODS = ["twin", "fit", "q-learning", "policy-gradient", "bayesian"]
 RUNS = 20

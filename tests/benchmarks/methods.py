@@ -1,8 +1,8 @@
 """The figures of docs/methods.md. Each θ is scored frozen, as in learn.py.
 
-python methods.py steps      q-learning and policy-gradient on Linear and Battery, with CPU seconds
-python methods.py episodes   bayesian on Battery, for 60 episodes of 200 steps
-python methods.py pendulum   `mpcloop train` on Pendulum-v1, against the MPC with the true values
+python -m tests.benchmarks.methods steps      q-learning and policy-gradient on Linear and Battery, with CPU seconds
+python -m tests.benchmarks.methods episodes   bayesian on Battery, for 60 episodes of 200 steps
+python -m tests.benchmarks.methods pendulum   `mpcloop train` on Pendulum-v1, against the MPC with the true values
 """
 
 import argparse
@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from learn import TASKS, learn, score
 
 from mpcloop import Loop
 from mpcloop.cli.environment import Environment
 from mpcloop.examples import pendulum
+from tests.benchmarks.learn import TASKS, learn, score
 
 
 def steps(args):

@@ -1,7 +1,11 @@
+import numpy as np
+
 from mpcloop import Loop, Problem
 from mpcloop.examples import linear
-from mpcloop.learning import Simulator
+from mpcloop.learning import Simulator, Twin
 from mpcloop.learning.search import affordable
+from mpcloop.learning.space import Space
+from tests.learning.plants import equations_of, transitions
 
 
 def heater(**options):
@@ -33,3 +37,15 @@ def test_a_search_far_beyond_the_budget_gives_way_to_gradient_steps(monkeypatch)
     assert sum(map(len, tried)) < 100  # CMA-ES alone tries 256 θs
     starts = next(thetas for thetas in tried if len(thetas) > 1)
     assert not (starts == loop.schema.theta_initial).all(axis=1).any()
+
+
+def test_an_action_that_jumps_in_one_state_does_not_set_a_parameters_scale():
+    problem = Problem("switch", horizon=1)
+    price, buy = problem.state("price"), problem.action("buy", bounds=(0, 1))
+    problem.step(price=price)
+    problem.cost(loss=(price - problem.learnable("worth", 1.0)) * buy + 1e-6 * buy**2)
+    prices = np.r_[1.0001, np.linspace(0.5, 1.5, 32)]
+    data = transitions(prices, prices[:-1] < 1)
+    equations = equations_of(problem)
+    space = Space.around(Twin(equations, data), np.ones(1), np.zeros(1, int), data)
+    assert 0.05 < space.scales[0] < 0.3  # far enough to change a few of the 32 purchases

@@ -200,3 +200,17 @@ def test_runs_begin_as_often_where_episodes_do_as_under_way(rng):
     data = replace(logged(Tank(0), 1000), episode=step // 40, step=step % 40, last=ends)
     scenarios = draw(twin_of(replace(data, terminal=ends)), rng, 400)
     assert np.mean(data.step[scenarios.rows[0]] == 0) == pytest.approx(0.6, abs=0.1)
+
+
+def test_a_loop_that_ends_is_dropped_and_changes_nothing_for_the_others(rng):
+    data = logged(Tank(0), 1000, level=2.3, explore=0.15)
+    ends = data.next_state[:, 0] > 2.55
+    simulator = Simulator(twin_of(replace(data, terminal=ends, cost=data.cost + 30 * ends)))
+    scenarios, thetas = draw(simulator.twin, rng, 12), np.array([tank_theta(0.1), tank_theta(0.4)])
+    running = [len(step.loops) for step in simulator.steps(thetas, scenarios)]
+    assert running[0] == 24 and 0 < running[-1] < 18
+    alone = [
+        [simulator.run(theta[None], scenarios[np.array([s])]).cost.item() for s in range(12)]
+        for theta in thetas
+    ]
+    assert simulator.run(thetas, scenarios).cost == pytest.approx(np.array(alone), abs=1e-4)

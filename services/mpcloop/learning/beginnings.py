@@ -2,8 +2,9 @@
 
     start = x_i + a·(x_j − x_i),   a ~ N(0, 1 / n)
 
-x_i and x_j are two of the n first states of plants with the same constants. So a start that never
-varies stays as it is, and so does what all starts have in common, such as being at rest.
+x_i and x_j are two of the n first states of plants with the same constants. That keeps what all
+starts have in common, such as being at rest. Where i = j, as it must after one episode, x_j is
+instead a little way towards any logged state.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from mpcloop.learning.transitions import Transitions
 from mpcloop.problem import Array
 
 MOST = 256  # first states, in each stretch of data
+ASTRAY = 0.3  # of the way to that logged state
 
 
 class Beginnings:
@@ -22,6 +24,7 @@ class Beginnings:
         self, equations: Equations, data: Transitions, earlier: "Beginnings | None" = None
     ) -> None:
         self._difference, first = equations.difference, data[data.step == 0]
+        self._visited = data.state
         self._counts = np.array([len(first), data.last.sum(), len(data)])
         self._range = np.array([data.state.min(axis=0), data.state.max(axis=0)])
         first = first.spread(MOST)
@@ -48,7 +51,9 @@ class Beginnings:
         one, other = (peers * rng.random((2, *peers.shape))).argmax(axis=2)
         count = peers.sum(axis=1, keepdims=True)
         reach = rng.standard_normal(count.shape) / np.sqrt(np.maximum(count, 1))
-        start = states[one] + reach * self._difference(states[other], states[one])
+        astray = ASTRAY * self._difference(rng.choice(self._visited, len(like)), states[one])
+        way = self._difference(states[other], states[one])
+        start = states[one] + reach * np.where((one == other)[:, None], astray, way)
         return (
             np.where(count, np.clip(start, *self._range), like.state),
             np.where(count, previous[one], like.previous_action),

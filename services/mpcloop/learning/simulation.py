@@ -45,6 +45,8 @@ class Outcome:
 
 
 class Simulator:
+    """Runs the served controller on a twin, in closed loop."""
+
     def __init__(self, twin: Twin) -> None:
         self.twin, self.schema = twin, twin.equations.schema
         self.slope, self._discount = np.zeros(self.schema.states.size), twin.equations.discount

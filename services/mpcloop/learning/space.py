@@ -30,6 +30,8 @@ GRADIENT_OF = {
 }
 COST_REACH = 20.0  # deviations of the stage cost, over one deviation of a state or action
 UNIT_MOVE = 0.2  # a unit step changes the actions by this share of an ordinary move
+# Near a switch of the policy, the least step makes an action jump. That must not set the scale.
+JUMP = 0.5  # of an ordinary move: the most that one action counts for
 
 
 def entries(schema: Schema, *roles: Role) -> Indices:
@@ -159,12 +161,14 @@ class Space:
     def _effects(self, steps: Array, visited: Transitions) -> Array:
         """Return how far a step along each coordinate, either way, moves the actions."""
         points = np.vstack([np.zeros(len(steps)), np.diag(steps), -np.diag(steps)])
-        moves = action_moves(self.equations, visited, self.thetas(points))
+        moves = action_moves(self.equations, visited, self.thetas(points), JUMP)
         return moves.reshape(2, -1).max(axis=0)
 
 
-def action_moves(equations: Equations, data: Transitions, thetas: Array) -> Array:
+def action_moves(
+    equations: Equations, data: Transitions, thetas: Array, most: float = np.inf
+) -> Array:
     """Return how far each later θ's actions are from the first's, as an RMS in ordinary moves."""
     actions = equations.decide(data, thetas).action.reshape(len(thetas), len(data), -1)
     moves = (actions[1:] - actions[0]) / equations.action_scale(data)
-    return np.sqrt((moves**2).mean(axis=(1, 2)))
+    return np.sqrt((np.minimum(np.abs(moves), most) ** 2).mean(axis=(1, 2)))

@@ -60,6 +60,7 @@ class Transitions:
         return np.argsort(self.time, kind="stable")
 
     def latest(self, count: int) -> "Transitions":
+        """Return the newest `count` transitions."""
         return self if count >= len(self) else self.split(count)[1]
 
     def split(self, later: int) -> tuple["Transitions", "Transitions"]:

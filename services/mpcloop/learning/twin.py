@@ -41,6 +41,8 @@ class Moment:
 
 
 class Twin:
+    """A simulator of the plant behind `data`. `earlier` lends its prior and its episodes' ends."""
+
     def __init__(
         self,
         equations: Equations,

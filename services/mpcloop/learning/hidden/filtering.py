@@ -56,7 +56,9 @@ class Filter:
         own, push = rng.standard_normal((2, count, size, 1))
         joint = np.concatenate([slopes @ root, drift[..., None] * np.eye(size)], axis=-1)
         joint = np.nan_to_num(joint, posinf=0, neginf=0)
-        units = np.maximum(np.linalg.norm(joint, axis=-1, keepdims=True), 1e-100)
+        units = np.linalg.norm(joint, axis=-1, keepdims=True)
+        # A successor that is certain, as a past action is, differs from its forecast by rounding.
+        units[units <= 1e-14 * units.max(axis=1, keepdims=True)] = np.inf
         gains = root @ np.linalg.pinv(joint / units, 1e-10)[:, :size] / units.mT
         state = mean + (root @ own)[..., 0]
         ahead += (joint @ np.hstack([own, push]))[..., 0]
