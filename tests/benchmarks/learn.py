@@ -1,6 +1,6 @@
 """Learn on a benchmark plant through mpcloop's public API, then score the frozen θ.
 
-    python -m tests.benchmarks.learn [--plants Linear Home] [--method twin] [--seeds 0 1 2 3 4] [--steps N]
+python -m tests.benchmarks.learn [--plants Linear Home] [--method twin] [--seeds 0 1] [--steps N]
 
 A round of learning follows each tenth of the steps. The scalar plants are scored exactly, by their
 discounted cost on a grid. The others are scored by their mean stage cost on `Plant(1000)`, over

@@ -1,8 +1,10 @@
 """Can learning be left alone with a plant? Every θ is scored as in learn.py.
 
-python -m tests.benchmarks.left_alone long      50,000 steps: how far above its best does each method end?
-python -m tests.benchmarks.left_alone optimum   started at the optimum: is a worse θ ever promoted?
-python -m tests.benchmarks.left_alone weather   is a good θ rolled back when the weather changes?
+    python -m tests.benchmarks.left_alone FIGURE
+
+long      50,000 steps: how far above its best does each method end?
+optimum   started at the optimum: is a worse θ ever promoted?
+weather   is a good θ rolled back when the weather changes?
 """
 
 import argparse

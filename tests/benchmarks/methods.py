@@ -1,8 +1,10 @@
 """The figures of docs/methods.md. Each θ is scored frozen, as in learn.py.
 
-python -m tests.benchmarks.methods steps      q-learning and policy-gradient on Linear and Battery, with CPU seconds
-python -m tests.benchmarks.methods episodes   bayesian on Battery, for 60 episodes of 200 steps
-python -m tests.benchmarks.methods pendulum   `mpcloop train` on Pendulum-v1, against the MPC with the true values
+    python -m tests.benchmarks.methods FIGURE
+
+steps      q-learning and policy-gradient on Linear and Battery, with CPU seconds
+episodes   bayesian on Battery, for 60 episodes of 200 steps
+pendulum   `mpcloop train` on Pendulum-v1, against the MPC with the true values
 """
 
 import argparse
