@@ -1,4 +1,4 @@
-"""The baselines for service.py: an empty grpcio stream and an empty FastAPI route."""
+"""The baselines for service.py: an empty grpcio stream and call, and an empty FastAPI route."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,10 @@ async def empty():
 
 
 if __name__ == "__main__":
-    methods = {"Echo": grpc.stream_stream_rpc_method_handler(lambda requests, _: requests)}
+    methods = {
+        "Echo": grpc.stream_stream_rpc_method_handler(lambda requests, _: requests),
+        "Once": grpc.unary_unary_rpc_method_handler(lambda request, _: request),
+    }
     server = grpc.server(
         ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("Echo", methods)]
     )

@@ -1,5 +1,7 @@
 """Real processes for the benchmarks to measure."""
 
+import argparse
+import logging
 import os
 import sys
 import tempfile
@@ -38,6 +40,16 @@ class Lab(ExitStack):
         program = self.start(sys.executable, "-m", "tests.benchmarks.echo", *ports)
         program.wait_for(lambda: listening(ports[1]))
         return ports
+
+
+def run_parts(description, parts):
+    """Run those that the command line names, or all, each in a lab of its own."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    logging.getLogger("mpcloop_client").setLevel(logging.ERROR)
+    for part in parser.parse_args().parts:
+        with Lab() as lab:
+            parts[part](lab)
 
 
 def cpu_seconds(program):

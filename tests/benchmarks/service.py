@@ -1,135 +1,29 @@
-"""The solver service against its baselines, as real processes on loopback.
+"""The solver service under load, as real processes on loopback.
 
-    python -m tests.benchmarks.service [step http batch fleet learner workers outage]
+    python -m tests.benchmarks.service [batch fleet learner workers outage]
 
 Things that are compared take turns, so that they meet the same noise.
 """
 
-import argparse
 import asyncio
 import gc
-import http.client
-import json
-import logging
 import socket
 import time
 from contextlib import ExitStack
-from queue import SimpleQueue
 
-import grpc
 import numpy as np
 
 from mpcloop import Solver
-from mpcloop.examples import home, linear
+from mpcloop.examples import linear
 from mpcloop.store import Store
 from mpcloop_client import aio, connect
 from tests.benchmarks import quadrotor
-from tests.benchmarks.lab import Lab, cpu_seconds
+from tests.benchmarks.lab import cpu_seconds, run_parts
 from tests.fleet import Fleet
 from tests.replicas import LINEAR
 from tests.servers import MPCLOOP
 
-TURNS, STEPS = 20, 200
-
-
-def closed_loop(example, act):
-    """Return a function that runs one step of the example's plant, and times only `act`."""
-    plant, horizon = example.Plant(0), example.problem.build().schema.horizon
-    drive = bare_solve(example)  # where nothing else does: a plant may be unstable
-
-    def step():
-        forecast = plant.forecast(horizon)
-        rows, started = forecast if forecast.size else None, time.perf_counter()
-        action = act(plant.state, rows)
-        seconds = time.perf_counter() - started
-        plant.step(drive(plant.state, rows) if action is None else action)
-        return seconds
-
-    return step
-
-
-def bare_solve(example):
-    solver, last = Solver(example.problem), None
-
-    def act(state, forecast):
-        nonlocal last
-        last = solver.solve(state, forecast=forecast, warm=last)
-        return last.action
-
-    return act
-
-
-def compare(title, example, empties, served):
-    """`served(explore)` returns a controller. Exploring takes a second solve."""
-    acts = [bare_solve(example), served(False), served(True), *empties.values()]
-    loops, times = [closed_loop(example, act) for act in acts], [[] for _ in acts]
-    for _ in range(1 + TURNS):
-        for loop, seconds in zip(loops, times, strict=True):
-            seconds += [loop() for _ in range(STEPS)]
-    for level in (50, 99):
-        solve, plain, exploring, *bases = (1e6 * np.percentile(t[STEPS:], level) for t in times)
-        for name, base in zip(empties, bases, strict=True):
-            print(
-                f"{title} {example.problem.name} p{level}: {name} {base:.0f} + solve {solve:.0f}"
-                f" µs; step {plain:.0f} µs = {plain / (base + solve):.2f}×;"
-                f" exploring {exploring:.0f} µs = {exploring / (base + solve):.2f}×"
-            )
-
-
-def step(lab):
-    server, outbox = lab.solver("example:linear", "example:home"), SimpleQueue()
-    channel = lab.enter_context(grpc.insecure_channel(f"127.0.0.1:{lab.echo()[0]}"))
-    echoes = channel.stream_stream("/Echo/Echo")(iter(outbox.get, None))
-    client = lab.enter_context(connect(server.address))
-
-    def empty(*_):
-        outbox.put(b"")
-        next(echoes)
-
-    for example in (linear, home):
-
-        def served(explore, name=example.problem.name):
-            plant = client.plant(name, f"p{explore}", explore=explore)
-            return lambda state, forecast: plant.step(state, forecast, cost=1.0).action
-
-        compare("gRPC", example, {"empty": empty}, served)
-
-
-def http_step(lab):
-    server = lab.solver("example:linear", "example:home")
-    ours, theirs = (
-        http.client.HTTPConnection("127.0.0.1", p) for p in (server.port, lab.echo()[1])
-    )
-
-    def post(connection, path, state, forecast, **body):
-        body |= {
-            "state": state.tolist(),
-            "forecast": None if forecast is None else forecast.tolist(),
-        }
-        connection.request("POST", path, json.dumps(body).encode())
-        return json.loads(connection.getresponse().read())
-
-    def empty(*_):
-        theirs.request("POST", "/empty", b"{}")
-        json.loads(theirs.getresponse().read())
-
-    def ignored(*given):
-        """The plant writes the same JSON, which the route never reads."""
-        post(theirs, "/empty", *given, plant="p", memory=None, explore=False)
-
-    for example in (linear, home):
-
-        def served(explore, path=f"/v1/problems/{example.problem.name}/step"):
-            last = {"memory": None}
-
-            def act(*given):
-                nonlocal last
-                last = post(ours, path, *given, plant="p", memory=last["memory"], explore=explore)
-                return last["action"]
-
-            return act
-
-        compare("HTTP", example, {"empty": empty, "empty, same request": ignored}, served)
+TURNS = 60
 
 
 def batch(lab):
@@ -140,7 +34,7 @@ def batch(lab):
         lambda: client.solve_batch("quadrotor", states, gradients=True),
     ]
     times = [[], []]
-    for _ in range(3 * TURNS):
+    for _ in range(TURNS):
         for call, seconds in zip(calls, times, strict=True):
             started = time.perf_counter()
             assert call().ok.all()
@@ -194,9 +88,9 @@ def learner(lab):
     print(f"100 Hz, no learner: {summary(*steps)}")
     with connect(server.address) as client:  # other groups, so that the learner is never idle
         for group in range(12):
-            plant = client.plant("linear", "p", f"g{group}")
-            loop = closed_loop(linear, lambda state, _, plant=plant: plant.step(state).action)
-            [loop() for _ in range(1000)]
+            plant, link = linear.Plant(0), client.plant("linear", "p", f"g{group}")
+            for _ in range(1000):
+                plant.step(link.step(plant.state).action)
     program = lab.start(*MPCLOOP, "learner", "example:linear", "--store", lab.redis.url)
     steps = paced(server.address, 1, period=0.01, deadline=0.01, seconds=20)
     print(f"100 Hz, a learner on {cpu_seconds(program).sum() / 20:.2f} cores: {summary(*steps)}")
@@ -250,14 +144,5 @@ def outage(lab):
     print(f"Redis away for 60 s: all {len(plants.replies)} steps stored; (fallback, θ): {kinds}")
 
 
-PARTS = {f.__name__: f for f in (step, batch, fleet, learner, workers, outage)} | {
-    "http": http_step
-}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
-    logging.getLogger("mpcloop_client").setLevel(logging.ERROR)
-    for part in parser.parse_args().parts:
-        with Lab() as lab:
-            PARTS[part](lab)
+    run_parts(__doc__, {f.__name__: f for f in (batch, fleet, learner, workers, outage)})

@@ -113,6 +113,8 @@ def test_no_server_is_a_clear_error():
         client.describe("linear")
     with pytest.raises(ValueError, match="HOST:PORT"):
         connect(f"http://{address}")
+    with pytest.raises(ValueError, match=r"token: .* line break"):
+        connect(address, token="as read from a file\n")
 
 
 @pytest.mark.parametrize("name", ["Client", "Plant"])

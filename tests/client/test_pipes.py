@@ -12,13 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from mpcloop.solver import grpc_server
 from mpcloop_client import connect
 from mpcloop_client.pipes.alarm import Alarm
 from tests.replicas import PATIENT, STATE, SolverProcess, replica
 from tests.servers import wait_until
 
 INTERRUPTED = """
-import signal, sys
+import signal, sys, time
+import psutil
 from mpcloop_client import connect
 
 with connect(sys.argv[1], timeout=30) as client:
@@ -33,6 +35,25 @@ with connect(sys.argv[1], timeout=30) as client:
             reply = plant.step([0.3, 0.1], trajectories=True)
             assert reply.status == "solved" and list(reply.states[0]) == [0.3, 0.1], reply
 print("still in control")
+while psutil.Process().net_connections():
+    time.sleep(0.05)
+"""
+
+FORKED = """
+import multiprocessing, sys
+from mpcloop_client import connect
+
+def work(k):
+    with client.plant("linear", f"child {k}", deadline=30) as plant:
+        reply = plant.step([0.1 * k, 0], trajectories=True)
+    return reply.states[0, 0], client.solve("linear", [0.1 * k, 0]).states[0, 0]
+
+with connect(sys.argv[1], timeout=30) as client:
+    plant = client.plant("linear", "parent", deadline=30)
+    assert plant.step([0.3, 0.1]).status == client.solve("linear", [0.3, 0.1]).status == "solved"
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map(work, range(4)) == [(0.1 * k, 0.1 * k) for k in range(4)]
+    assert plant.step([0.3, 0.1]).status == "solved"
 """
 
 CLOSED_BY_A_HANDLER = """
@@ -80,7 +101,8 @@ def test_closed_plants_leave_no_threads_or_sockets():
         wait_until(lambda: server.service.meter.report().gauges["streams"] == 0)
 
 
-def test_after_ctrl_c_in_a_step_the_next_gets_its_own_reply(spawn):
+def test_after_ctrl_c_in_a_step_the_next_gets_its_own_reply_and_no_socket_stays(spawn, monkeypatch):
+    monkeypatch.setattr(grpc_server, "IDLE_MS", 500)
     with replica() as server:
         program = spawn(sys.executable, "-c", INTERRUPTED, server.address)
         assert program.process.wait(4 * PATIENT) == 0, program.output
@@ -106,3 +128,9 @@ def test_another_thread_may_close_a_plant_that_waits(spawn, tmp_path):
         with pytest.raises(ValueError, match="is closed"):
             waiting.result(PATIENT / 2)
     server.program.process.send_signal(signal.SIGCONT)
+
+
+def test_forked_children_may_use_the_client_and_leave_the_parents_plant_alone(spawn):
+    with replica() as server:
+        program = spawn(sys.executable, "-c", FORKED, server.address)
+        assert program.process.wait(4 * PATIENT) == 0, program.output

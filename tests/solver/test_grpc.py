@@ -190,10 +190,11 @@ def test_a_second_server_cannot_share_the_port(server):
         pass
 
 
-def test_bytes_that_are_no_request_end_only_their_own_stream(server, client, group):
+@pytest.mark.parametrize("method", ["Control", "Solve"])
+def test_bytes_that_are_no_request_end_only_their_own_call(server, client, group, method):
     plant = client.plant("linear", "p", group, deadline=PATIENT)
     with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as refusal:
-        list(channel.stream_stream("/mpcloop.v1.Solver/Control")(iter([b"\xff\xff"])))
+        list(channel.stream_stream(f"/mpcloop.v1.Solver/{method}")(iter([b"\xff\xff"])))
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert plant.step(STATE).status == "solved"
 

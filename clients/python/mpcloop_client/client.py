@@ -16,7 +16,7 @@ from mpcloop_client.blocking import complete
 from mpcloop_client.endpoint import Endpoint
 from mpcloop_client.errors import Late, Unavailable, translate
 from mpcloop_client.link import Backoff, RemoteLink
-from mpcloop_client.messages import Description, Solution, SolveRequest, Values, snapshot
+from mpcloop_client.messages import Description, Solution, SolveRequest, Values
 from mpcloop_client.mpcloop_pb2_grpc import SolverStub
 from mpcloop_client.pipes import BlockingPipe, Pipe
 from mpcloop_client.plant import Plant
@@ -41,6 +41,8 @@ def connect(
     addresses = address.split(",") if isinstance(address, str) else list(address)
     if not addresses or any(a.startswith(("http://", "https://")) for a in addresses):
         raise ValueError(f"address: expected the gRPC port as HOST:PORT, got {address!r}")
+    if token and not (token.isascii() and token.isprintable()):  # gRPC's own error names nothing
+        raise ValueError("token: expected printable ASCII characters, with no line break")
     credentials = None
     if tls:
         credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
@@ -142,7 +144,6 @@ def _close(session: Session, owner: int) -> None:
 
 
 def _solve_request(problem: str, state: Values, **inputs: Any) -> pb.SolveRequest:
-    request = SolveRequest(problem, inputs.pop("group", "default"), state, **inputs)
-    for name in calls.SOLVE_INPUTS:
-        setattr(request, name, snapshot(getattr(request, name), name))
-    return calls.encode_solve(request)
+    return calls.encode_solve(
+        SolveRequest(problem, inputs.pop("group", "default"), state, **inputs)
+    )

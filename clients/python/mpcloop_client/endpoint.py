@@ -15,6 +15,8 @@ OPTIONS = (
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # With no call there are no pings, so hang up before a firewall or the service does.
+    ("grpc.client_idle_timeout_ms", 60_000),
     # Retrying is ours: gRPC's own would keep a copy of what a stream has sent.
     ("grpc.enable_retries", 0),
     # An office's web proxy, named in the environment, is no way to a controller.

@@ -1,24 +1,27 @@
 """Where a request runs: on the network's thread if it is quick, on another if not, or not at all.
 
 A thread for every plant would spend more on passing the GIL around than on small solves. But no
-plant may wait long for another, so a step gets only `QUICK_SECONDS` there. Steps are pure until
-they are logged, so one that runs out of that is simply done again on another thread.
+plant may wait long for another, so a request gets only `QUICK_SECONDS` there. It is pure until it
+is logged, so one that runs out of that is simply done again on another thread.
 """
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from time import perf_counter, thread_time
 from typing import TypeVar
 
 from mpcloop.solver import quotas
-from mpcloop.solver.service import Service
+from mpcloop.solver.service import Service, Solved
 from mpcloop.solver.steps import SOLVING_SHARE, Answer
-from mpcloop_client.messages import ControlRequest
+from mpcloop_client.messages import ControlRequest, SolveRequest
 
-QUICK_SECONDS = 0.002
+# A solve gets less: one caller may send many at once, and other threads can use other cores.
+QUICK_SECONDS = {ControlRequest: 0.002, SolveRequest: 0.0005}
 STEP_THREADS = 32
 
 T = TypeVar("T")
+Request = TypeVar("Request", ControlRequest, SolveRequest)
 
 
 class Dispatcher:
@@ -30,47 +33,64 @@ class Dispatcher:
         self._waits = _Pool(STEP_THREADS, max_streams + quotas.SOLVES, "waits for the store")
         self.solves = _Pool(quotas.SOLVES, quotas.SOLVES, "solves at once")
         self.batches = quotas.Slots(quotas.BATCHES, "batches at once")
-        self._slow: set[str] = set()
+        self._slow: set[tuple[type, str]] = set()  # kinds of request, with their problems
 
     def step(self, request: ControlRequest) -> Answer | Future[Answer]:
         due = perf_counter() + quotas.seconds(request.deadline, quotas.STEP_DEADLINE)
-        if answer := self.at_once(request):
+        if answer := self.step_at_once(request):
             return answer
-        if self._needs_store(request):
-            return self._waits.submit(self._answer_by, request, due)
-        resends = request.resent or request.dropped
-        return self._steps.submit(self._answer_by if resends else self._measure, request, due)
+        work = partial(self._answer_by, due)
+        if request.flush or not self._knows_theta(request):
+            return self._waits.submit(work, request)
+        if request.resent or request.dropped:
+            return self._steps.submit(work, request)
+        return self._steps.submit(self._measure, work, request)
 
-    def at_once(self, request: ControlRequest) -> Answer | None:
+    def solve(self, request: SolveRequest) -> Solved | Future[Solved]:
+        return self.solve_at_once(request) or self.solves.submit(
+            self._measure, self.service.solution, request
+        )
+
+    def step_at_once(self, request: ControlRequest) -> Answer | None:
         """Answer on this thread, or return None and leave no trace."""
-        slow = request.problem in self._slow or request.resent or request.dropped
-        if slow or self._needs_store(request):
+        if request.flush or request.resent or request.dropped:
             return None
-        started, deadline = perf_counter(), quotas.seconds(request.deadline)
-        request.deadline = min(deadline, QUICK_SECONDS)
-        answer = self.service.answer(request)
-        if perf_counter() - started < SOLVING_SHARE * QUICK_SECONDS or deadline <= QUICK_SECONDS:
-            return answer
-        self._slow.add(request.problem)
-        return None
+        return self._at_once(self.service.answer, request)
+
+    def solve_at_once(self, request: SolveRequest) -> Solved | None:
+        return self._at_once(self.service.solution, request)
 
     def close(self) -> None:
         for pool in (self._steps, self._waits, self.solves):
             pool.close()
 
-    def _needs_store(self, request: ControlRequest) -> bool:
-        return request.flush or not self.service.heads.has(request.problem, request.group)
+    def _knows_theta(self, request: Request) -> bool:
+        return self.service.heads.has(request.problem, request.group)
 
-    def _answer_by(self, request: ControlRequest, due: float) -> Answer:
+    def _at_once(self, work: Callable[[Request], T], request: Request) -> T | None:
+        kind = type(request), request.problem
+        if kind in self._slow or not self._knows_theta(request):
+            return None
+        started, asked, quick = perf_counter(), request.deadline, QUICK_SECONDS[type(request)]
+        deadline = quotas.seconds(asked)
+        request.deadline = min(deadline, quick)
+        answer = work(request)
+        if perf_counter() - started < SOLVING_SHARE * quick or deadline <= quick:
+            return answer
+        request.deadline = asked
+        self._slow.add(kind)
+        return None
+
+    def _answer_by(self, due: float, request: ControlRequest) -> Answer:
         # Time in the queue counts, so an overloaded worker sheds load by falling back.
         request.deadline = max(due - perf_counter(), 1e-9)
         return self.service.answer(request)
 
-    def _measure(self, request: ControlRequest, due: float) -> Answer:
+    def _measure(self, work: Callable[[Request], T], request: Request) -> T:
         started = thread_time()
-        answer = self._answer_by(request, due)
-        quick = thread_time() - started < QUICK_SECONDS / 2
-        (self._slow.discard if quick else self._slow.add)(request.problem)
+        answer = work(request)
+        quick = thread_time() - started < QUICK_SECONDS[type(request)] / 2
+        (self._slow.discard if quick else self._slow.add)((type(request), request.problem))
         return answer
 
 

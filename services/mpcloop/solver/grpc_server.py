@@ -14,16 +14,18 @@ from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.grpc_calls import Servicer
 from mpcloop.solver.settings import Settings, Tokens
 from mpcloop_client import mpcloop_pb2 as pb
-from mpcloop_client import mpcloop_pb2_grpc as pb_grpc
 from mpcloop_client.endpoint import MAX_MESSAGE
 from mpcloop_client.errors import Denied
 
 NAME = pb.DESCRIPTOR.services_by_name["Solver"].full_name
 HEALTH_SECONDS = 0.05
 # Made only as needed, and far more than the quotas admit, so that a refusal never has to queue.
-# A control stream holds none.
+# A control stream and a solve hold none.
 THREADS = 512
 OPEN_THREADS = 16  # for each service that needs no token, and so must not hold up the others
+# A connection with no call is closed after this. A grpcio client that gets Ctrl-C inside a call
+# loses hold of it, and can then never close the connection itself.
+IDLE_MS = 300_000
 
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE),
@@ -60,12 +62,15 @@ class GrpcServer:
         self._health = health.HealthServicer(experimental_thread_pool=probes)
         self._health.Check = _on(probes, self._health.Check)
         self._reported: bool | None = None
-        # grpcio's default would let a second server share the port without a word.
-        options = [*OPTIONS, ("grpc.so_reuseport", int(settings.shared))]
-        self._server = grpc.server(
-            ThreadPoolExecutor(THREADS), [], [_TokenCheck(settings.tokens)], options
-        )
-        pb_grpc.add_SolverServicer_to_server(self._servicer, self._server)
+        options = [
+            *OPTIONS,
+            ("grpc.max_connection_idle_ms", IDLE_MS),
+            # grpcio's default would let a second server share the port without a word.
+            ("grpc.so_reuseport", int(settings.shared)),
+        ]
+        checks = [_TokenCheck(settings.tokens)] if settings.tokens else []
+        self._server = grpc.server(ThreadPoolExecutor(THREADS), [], checks, options)
+        self._server.add_registered_method_handlers(NAME, self._servicer.handlers())
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         mirror = reflection.ReflectionServicer((NAME, health.SERVICE_NAME, reflection.SERVICE_NAME))
         mirror.ServerReflectionInfo = _on(

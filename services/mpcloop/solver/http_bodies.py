@@ -1,11 +1,21 @@
 """The JSON of `solve` and `step`. Numbers are checked by the problem's schema, which names them."""
 
-from typing import Annotated, Any, Literal
+import binascii
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
-from mpcloop_client.messages import EPISODES
+from mpcloop.problem import InputError
+from mpcloop_client.messages import (
+    EPISODES,
+    TERMINAL,
+    TRUNCATED,
+    ControlRequest,
+    SolveRequest,
+    Step,
+)
 
+ENDS = {None: 0, "truncated": TRUNCATED, "terminal": TERMINAL}
 _ANY_NUMBERS = [{"type": "array", "items": {}}, {"type": "object"}, {"type": "number"}]
 _NUMBERS = "Numbers in declaration order, or an object of them by name."
 Numbers = Annotated[Any, WithJsonSchema({"anyOf": _ANY_NUMBERS, "description": _NUMBERS})]
@@ -13,6 +23,7 @@ MaybeNumbers = Annotated[
     Any, WithJsonSchema({"anyOf": [*_ANY_NUMBERS, {"type": "null"}], "description": _NUMBERS})
 ]
 Whole = Annotated[int, Field(ge=0, lt=EPISODES)]
+Body = TypeVar("Body", bound=BaseModel)
 
 
 class _Body(BaseModel):
@@ -82,3 +93,44 @@ class StepAnswer(_Answer):
 class Refusal(BaseModel):
     detail: str
     field: str | None = None
+
+
+def read_solve(name: str, group: str, raw: bytes | bytearray) -> SolveRequest:
+    body = _validated(SolveBody, raw)
+    fields: dict[str, Any] = vars(body) | {"group": body.group or group}
+    return SolveRequest(name, **fields)
+
+
+def read_step(name: str, group: str, raw: bytes | bytearray) -> ControlRequest:
+    body = _validated(StepBody, raw)
+    try:
+        memory = binascii.a2b_base64(body.memory or "", strict_mode=True)
+    except ValueError:
+        raise InputError("memory", "is not as a reply gave it") from None
+    place = (ENDS[body.end], body.episode, body.number, body.time)
+    return ControlRequest(
+        name,
+        body.group or group,
+        body.plant,
+        body.constants,
+        Step(
+            body.state, body.forecast, body.cost, body.applied, *place, measurement=body.measurement
+        ),
+        memory,
+        body.deadline,
+        body.explore,
+        body.gradients,
+        body.trajectories,
+        flush=body.flush,
+    )
+
+
+def _validated(kind: type[Body], raw: bytes | bytearray) -> Body:
+    try:
+        return kind.model_validate_json(raw)
+    except ValidationError as error:
+        faults = error.errors(include_input=False)
+    # An unknown name is the likely reason why a required one is missing.
+    fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    reason = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    raise InputError(str(fault["loc"][0])[:60] if fault["loc"] else "body", reason)

@@ -7,26 +7,15 @@ from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 from pydantic_core import to_json
 
 from mpcloop.problem import InputError
 from mpcloop.solver.dispatch import Dispatcher
-from mpcloop.solver.http_bodies import SolveBody, StepBody
+from mpcloop.solver.http_bodies import read_solve, read_step
 from mpcloop.solver.settings import Tokens
 from mpcloop_client import errors
-from mpcloop_client.messages import (
-    DETAILS,
-    TERMINAL,
-    TRUNCATED,
-    ControlRequest,
-    Reply,
-    Solution,
-    SolveRequest,
-    Step,
-)
+from mpcloop_client.messages import DETAILS, Reply, Solution
 
-ENDS = {None: 0, "truncated": TRUNCATED, "terminal": TERMINAL}
 STATUSES: dict[type, int] = {
     errors.Denied: 401,
     errors.UnknownProblem: 404,
@@ -38,53 +27,47 @@ STATUSES: dict[type, int] = {
 
 class HttpControl:
     def __init__(self, dispatcher: Dispatcher, tokens: Tokens) -> None:
-        self._dispatcher, self._service, self._tokens = dispatcher, dispatcher.service, tokens
+        self._service, self._tokens = dispatcher.service, tokens
+        # How each is read, tried at once, dispatched in full, and shown.
+        self._routes: dict[str, tuple[Callable, Callable, Callable, Callable]] = {
+            "solve": (read_solve, dispatcher.solve_at_once, dispatcher.solve, self._solved),
+            "step": (read_step, dispatcher.step_at_once, dispatcher.step, self._stepped),
+        }
 
     async def answer(
         self, route: str, name: str, group: str, body: bytes, authorization: str | None
     ) -> tuple[int, bytes]:
         """Return the HTTP status and the JSON for a call of `solve` or `step`."""
+        read, _, dispatch, show = self._routes[route]
         try:
             self._tokens.admit(authorization)
             self._service.served(name)
-            answer = await (self._step if route == "step" else self._solve)(name, group, body)
-            return 200, _json(answer)
-        except (InputError, ValidationError) as error:
-            self._service.count("invalid", name)
-            fault = error if isinstance(error, InputError) else _first_fault(error)
-            return 422, to_json({"detail": str(fault), "field": fault.field})
-        except errors.ClientError as error:
-            if isinstance(error, errors.Overloaded):
-                self._service.count("refused", name)
+            outcome = dispatch(read(name, group, body))
+            result, finish = (
+                await asyncio.wrap_future(outcome) if isinstance(outcome, Future) else outcome
+            )
+        except (InputError, errors.ClientError) as error:
+            self._service.count_failure(error, name)
+            if isinstance(error, InputError):
+                return 422, to_json({"detail": str(error), "field": error.field})
             return STATUSES[type(error)], to_json({"detail": str(error)})
+        asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
+        return 200, _json(show(name, result))
 
-    def step_at_once(
-        self, name: str, authorization: str, body: bytearray
+    def at_once(
+        self, route: str, name: str, authorization: str, body: bytearray
     ) -> tuple[bytes, Callable[[], None]] | None:
-        """Return a step's JSON and bookkeeping, or None to leave it and its faults to `answer`."""
+        """Return a call's JSON and bookkeeping, or None to leave it and its faults to `answer`."""
+        read, at_once, _, show = self._routes[route]
         try:
             self._tokens.admit(authorization)
-            answer = self._dispatcher.at_once(_control_request(name, "default", body))
-            return answer and (_json(self._stepped(name, answer[0])), answer[1])
+            answer = at_once(read(name, "default", body))
+            return answer and (_json(show(name, answer[0])), answer[1])
         except Exception:
             return None
 
-    async def _solve(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
-        body = SolveBody.model_validate_json(raw)
-        body.group = body.group or group
-        request = SolveRequest(name, **dict(body))
-        solution = await asyncio.wrap_future(
-            self._dispatcher.solves.submit(self._service.solve, request)
-        )
+    def _solved(self, name: str, solution: Solution) -> dict[str, Any]:
         return {"ok": solution.ok, "iterations": solution.iterations} | self._common(name, solution)
-
-    async def _step(self, name: str, group: str, raw: bytes) -> dict[str, Any]:
-        outcome = self._dispatcher.step(_control_request(name, group, raw))
-        reply, finish = (
-            await asyncio.wrap_future(outcome) if isinstance(outcome, Future) else outcome
-        )
-        asyncio.get_running_loop().call_soon(finish)  # by then the reply has been written
-        return self._stepped(name, reply)
 
     def _stepped(self, name: str, reply: Reply) -> dict[str, Any]:
         found = self._common(name, reply)
@@ -114,37 +97,6 @@ class HttpControl:
         if answer.asked:
             found |= {k: v for k in DETAILS if (v := getattr(answer, k)) is not None}
         return found
-
-
-def _control_request(name: str, group: str, raw: bytes | bytearray) -> ControlRequest:
-    body = StepBody.model_validate_json(raw)
-    try:
-        memory = binascii.a2b_base64(body.memory or "", strict_mode=True)
-    except ValueError:
-        raise InputError("memory", "is not as a reply gave it") from None
-    place = (ENDS[body.end], body.episode, body.number, body.time)
-    return ControlRequest(
-        name,
-        body.group or group,
-        body.plant,
-        body.constants,
-        Step(
-            body.state, body.forecast, body.cost, body.applied, *place, measurement=body.measurement
-        ),
-        memory,
-        body.deadline,
-        body.explore,
-        body.gradients,
-        body.trajectories,
-        flush=body.flush,
-    )
-
-
-def _first_fault(error: ValidationError) -> InputError:
-    # An unknown name is the likely reason why a required one is missing.
-    fault = min(error.errors(include_input=False), key=lambda e: e["type"] != "extra_forbidden")
-    reason = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
-    return InputError(str(fault["loc"][0])[:60] if fault["loc"] else "body", reason)
 
 
 def _json(answer: dict[str, Any]) -> bytes:

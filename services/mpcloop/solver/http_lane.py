@@ -1,4 +1,4 @@
-"""A short cut for `POST step`, since ASGI and FastAPI's routing take longer than a small solve.
+"""A short cut for `step` and `solve`: ASGI and FastAPI's routing take longer than a small solve.
 
 It takes only plain requests that succeed at once. Any other goes the usual way, from the start.
 """
@@ -12,44 +12,45 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from mpcloop.solver.http_control import HttpControl
 from mpcloop.solver.http_guard import Guard
 
-STEP_PATH = re.compile(rb"/v1/problems/([\w.-]+)/step")
+PATH = re.compile(rb"/v1/problems/([\w.-]+)/(solve|step)")
 UNUSUAL = frozenset((b"expect", b"transfer-encoding", b"upgrade"))
 RESPONSE = b"HTTP/1.1 200 OK\r\n%bcontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 
-class StepLane(HttpToolsProtocol):
+class Lane(HttpToolsProtocol):
     """One connection."""
 
     def __init__(self, guard: Guard, control: HttpControl, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
         self._guard, self._control = guard, control
-        self._step: tuple[str, str] | None = None  # the problem and the token, while in the lane
+        self._call: tuple[str, str, str] | None = None  # route, problem and token, in the lane
         self._body, self._logging = bytearray(), False
 
     def on_headers_complete(self) -> None:
-        path, headers = STEP_PATH.fullmatch(self.url), dict(self.headers)
+        path, headers = PATH.fullmatch(self.url), dict(self.headers)
         if path and self._free() and self._plain(headers) and not self._guard.refusal(headers):
-            self._step = path[1].decode(), headers.get(b"authorization", b"").decode("latin-1")
+            token = headers.get(b"authorization", b"").decode("latin-1")
+            self._call = path[2].decode(), path[1].decode(), token
         else:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        if self._step:
+        if self._call:
             self._body += body
         else:
             super().on_body(body)
 
     def on_message_complete(self) -> None:
-        step, body, self._step, self._body = self._step, self._body, None, bytearray()
-        if step and (answer := self._control.step_at_once(*step, body)):
+        call, body, self._call, self._body = self._call, self._body, None, bytearray()
+        if call and (answer := self._control.at_once(*call, body)):
             return self._respond(*answer)
-        if step:
+        if call:
             self._hand_over(body)
         return super().on_message_complete()
 
     def shutdown(self) -> None:
-        if self._step:  # or uvicorn would take the connection for idle, and close it
-            self._step = None
+        if self._call:  # or uvicorn would take the connection for idle, and close it
+            self._call = None
             self._hand_over(self._body)
         super().shutdown()
 

@@ -12,7 +12,7 @@ from mpcloop.solver.dispatch import Dispatcher
 from mpcloop.solver.grpc_server import GrpcServer
 from mpcloop.solver.http_app import application
 from mpcloop.solver.http_control import HttpControl
-from mpcloop.solver.http_lane import StepLane
+from mpcloop.solver.http_lane import Lane
 from mpcloop.solver.service import Service
 from mpcloop.solver.settings import Settings
 from mpcloop.store import Store
@@ -32,7 +32,7 @@ class Replica:
         self._http = uvicorn.Server(
             uvicorn.Config(
                 app,
-                http=partial(StepLane, app, control),  # type: ignore[arg-type]
+                http=partial(Lane, app, control),  # type: ignore[arg-type]
                 interface="asgi3",
                 lifespan="off",
                 ws="none",

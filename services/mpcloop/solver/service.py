@@ -1,19 +1,20 @@
 """The solver service without a transport. gRPC, HTTP and `Loop` all call this."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from mpcloop.monitor import Meter
-from mpcloop.problem import Model, Problem, ProblemError
+from mpcloop.problem import InputError, Model, Problem, ProblemError
 from mpcloop.solver.heads import Heads
 from mpcloop.solver.recorder import Recorder
 from mpcloop.solver.served import Served
 from mpcloop.solver.steps import Answer, Stepper
 from mpcloop.store import Store, StoreUnavailable
 from mpcloop_client.backlog import Backlog
-from mpcloop_client.errors import UnknownProblem
+from mpcloop_client.errors import InvalidInput, Overloaded, UnknownProblem
 from mpcloop_client.messages import (
     ControlRequest,
     Description,
@@ -24,6 +25,8 @@ from mpcloop_client.messages import (
 )
 from mpcloop_client.plant import Plant
 from mpcloop_client.session import Session
+
+Solved = tuple[Solution, Callable[[], None]]  # as an `Answer` is for a step
 
 
 class Service:
@@ -43,7 +46,7 @@ class Service:
             if self.problems.setdefault(served.schema.name, served) is not served:
                 raise ProblemError(f"two problems are named {served.schema.name!r}")
         self.heads = Heads(store, [served.schema for served in self.problems.values()])
-        self.recorder = Recorder(lambda problem: self.count("dropped", problem))
+        self.recorder = Recorder(lambda problem: self._count("dropped", problem))
         self.draining = False
         self.meter, self._stop = Meter(store), threading.Event()
         self._stepper = Stepper(self.recorder, self.meter, seed)
@@ -66,11 +69,17 @@ class Service:
         return served.describe(self.heads.get(served.schema, group).head.stable)
 
     def solve(self, request: SolveRequest, batch: bool = False) -> Solution:
+        solution, finish = self.solution(request, batch)
+        finish()
+        return solution
+
+    def solution(self, request: SolveRequest, batch: bool = False) -> Solved:
+        """Like `solve`, but leave the counting until the solution is known to be wanted."""
         served = self.served(request.problem)
         version = self.heads.get(served.schema, request.group).head.stable
         solution = served.solve(request, version, batch)
-        self.count("solves", request.problem, len(solution.action) if batch else 1)
-        return solution
+        solves = len(solution.action) if batch else 1
+        return solution, partial(self._count, "solves", request.problem, solves)
 
     def step(self, request: ControlRequest) -> Reply:
         reply, finish = self.answer(request)
@@ -94,9 +103,12 @@ class Service:
         """Connect a plant in this process. With no deadline, its run does not depend on timing."""
         return Plant(Session(_LocalLink(self), problem, id, group, constants), explore, deadline)
 
-    def count(self, event: str, problem: str, n: int = 1) -> None:
-        # A caller's own text never becomes a label.
-        self.meter.count(event, problem if problem in self.problems else "", n)
+    def count_failure(self, error: Exception, problem: str) -> None:
+        """A transport calls this once for each error that it passes on to a caller."""
+        if isinstance(error, InputError | InvalidInput):
+            self._count("invalid", problem)
+        elif isinstance(error, Overloaded):
+            self._count("refused", problem)
 
     def flush(self) -> None:
         """Store every step so far."""
@@ -129,6 +141,10 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _count(self, event: str, problem: str, n: int = 1) -> None:
+        # A caller's own text never becomes a label.
+        self.meter.count(event, problem if problem in self.problems else "", n)
 
 
 class _LocalLink:

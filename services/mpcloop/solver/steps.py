@@ -125,6 +125,8 @@ class Stepper:
             decision.states if decision.source <= Source.RECOVERY else None,
             decision.plan,
         )
+        if decision.source is Source.EXPLORATION:
+            self._meter.explored(served.schema.name, decision.exploration_cost)
         if decision.solution.retried:
             self._meter.count("retried", served.schema.name)
         if reading.measurement is not None and not reply.estimated:

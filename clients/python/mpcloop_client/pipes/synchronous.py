@@ -72,6 +72,7 @@ class BlockingPipe:
     def _free(self) -> None:
         """Take the last events, unless a reader is at work: that will come here when it ends."""
         if self._reading.acquire(blocking=False):  # for good
+            # After Ctrl-C they cannot be, and the service closes the idle connection for us.
             # A batch is accepted only while another is unfinished, so each one proves two events.
             while not self._interrupted and self._call.operate((), WOKEN):
                 self._call.next_event(), self._call.next_event()

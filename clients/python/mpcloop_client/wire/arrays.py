@@ -1,14 +1,24 @@
-"""Arrays, and the trajectories and gradients that any reply may carry."""
+"""What all messages share: arrays, and the trajectories and gradients of any reply."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.message import DecodeError, Message
 
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client.errors import InvalidInput
 from mpcloop_client.messages import DETAILS, Array, Details, Values
 
 DOUBLES = np.dtype("<f8")
+M = TypeVar("M", bound=Message)
+
+
+def parse(kind: type[M], request: bytes) -> M:
+    try:
+        return kind.FromString(request)
+    except DecodeError as error:
+        raise InvalidInput(f"request: {error}") from None
 
 
 def write(values: Values, message: pb.Array) -> None:
@@ -22,20 +32,10 @@ def write(values: Values, message: pb.Array) -> None:
             message.shape.extend(values.shape)
 
 
-def packed(values: Values) -> pb.Array | None:
-    if values is None:
-        return None
-    write(values, message := pb.Array())
-    return message
-
-
-def listed(array: Array) -> pb.Array:
+def write_listed(array: Array, message: pb.Array) -> None:
     """For replies, since any language and grpcurl can read a list."""
-    return pb.Array(values=array.ravel().tolist(), shape=array.shape)
-
-
-def unpack(message: Any, field: str) -> Values:
-    return read(getattr(message, field), field) if message.HasField(field) else None
+    message.values.extend(array.ravel().tolist())
+    message.shape.extend(array.shape)
 
 
 def read(array: pb.Array, field: str) -> Values:
@@ -51,7 +51,7 @@ def _numbers(array: pb.Array, field: str) -> Array:
     if len(data) % 8 or (data and array.values):
         raise InvalidInput(f"{field}: expected either `values` or whole `packed` doubles")
     # A bytearray is writable and aligned, as compiled code expects.
-    flat = np.frombuffer(bytearray(data), DOUBLES) if data else np.array(array.values, float)
+    flat = np.frombuffer(bytearray(data), DOUBLES) if data else np.array(array.values[:], float)
     if not shape:
         return flat
     try:
@@ -60,24 +60,19 @@ def _numbers(array: pb.Array, field: str) -> Array:
         raise InvalidInput(f"{field}: {flat.size} numbers do not fit shape {shape[:6]}") from None
 
 
-def encode_details(details: Details, encode: Any) -> pb.Details | None:
-    if not details.asked:
-        return None
-    given = {name: getattr(details, name) for name in DETAILS}
-    return pb.Details(
-        **{name: encode(np.asarray(a, float)) for name, a in given.items() if a is not None}
-    )
+def write_details(details: Details, reply: Any, write_array: Callable = write_listed) -> None:
+    if details.asked:
+        for name in DETAILS:
+            if (array := getattr(details, name)) is not None:
+                write_array(np.asarray(array, float), getattr(reply.details, name))
 
 
 def decode_details(message: Any) -> dict[str, Any]:
     if not message.HasField("details"):
         return {}
-    found = {name: unpack(message.details, name) for name in DETAILS}
-    if (degenerate := found["degenerate"]) is not None:
+    parts = message.details.ListFields()
+    found: dict[str, Any] = {part.name: _numbers(array, part.name) for part, array in parts}
+    if (degenerate := found.get("degenerate")) is not None:
         batch = isinstance(message, pb.SolveBatchReply)
         found["degenerate"] = degenerate != 0 if batch else bool(degenerate.any())
     return found
-
-
-def optional(message: Any, field: str) -> float | None:
-    return getattr(message, field) if message.HasField(field) else None

@@ -6,73 +6,74 @@ from typing import Any
 import numpy as np
 
 from mpcloop_client import mpcloop_pb2 as pb
-from mpcloop_client.messages import Description, Solution, SolveRequest
-from mpcloop_client.wire.arrays import (
-    decode_details,
-    encode_details,
-    listed,
-    optional,
-    packed,
-    unpack,
-)
+from mpcloop_client.messages import Description, Solution, SolveRequest, snapshot
+from mpcloop_client.wire.arrays import decode_details, read, write, write_details
 
 SOLVE_INPUTS = ("state", "forecast", "theta", "action", "previous_action", "constants")
 LAYOUTS = ("states", "actions", "forecasts", "constants", "measurements", "learnables")
 
 
 def encode_solve(request: SolveRequest) -> pb.SolveRequest:
-    arrays: dict[str, Any] = {name: packed(getattr(request, name)) for name in SOLVE_INPUTS}
-    return pb.SolveRequest(**{f.name: getattr(request, f.name) for f in fields(request)} | arrays)
+    message = pb.SolveRequest(
+        problem=request.problem,
+        group=request.group,
+        gradients=request.gradients,
+        trajectories=request.trajectories,
+        deadline=request.deadline,
+    )
+    for name in SOLVE_INPUTS:
+        if (values := getattr(request, name)) is not None:
+            write(snapshot(values, name), getattr(message, name))
+    return message
 
 
 def decode_solve(message: pb.SolveRequest) -> SolveRequest:
-    return SolveRequest(
-        message.problem,
-        message.group or "default",
-        **{name: unpack(message, name) for name in SOLVE_INPUTS},
-        gradients=message.gradients,
-        trajectories=message.trajectories,
-        deadline=optional(message, "deadline"),
-    )
+    request = SolveRequest("", "default", None)
+    for field, value in message.ListFields():
+        name = field.name
+        setattr(request, name, read(value, name) if name in SOLVE_INPUTS else value)
+    return request
 
 
 def encode_solution(solution: Solution) -> pb.SolveReply:
-    return pb.SolveReply(
+    message = pb.SolveReply(
         status=solution.status,
         fallback=solution.fallback,
         theta_version=solution.theta_version,
         action=solution.action.tolist(),
         value=solution.value,
         iterations=solution.iterations,
-        details=encode_details(solution, listed),
     )
+    write_details(solution, message)
+    return message
 
 
 def decode_solution(message: pb.SolveReply) -> Solution:
     plain = (message.status, message.fallback, message.theta_version, message.value)
-    action = np.array(message.action, float)
+    action = np.array(message.action[:], float)
     return Solution(action, *plain, message.iterations).having(decode_details(message))
 
 
 def encode_batch(solution: Solution) -> pb.SolveBatchReply:
-    return pb.SolveBatchReply(
+    message = pb.SolveBatchReply(
         status=solution.status.tolist(),
         fallback=solution.fallback.tolist(),
         theta_version=solution.theta_version,
-        action=packed(solution.action),
-        value=packed(solution.value),
         iterations=solution.iterations.tolist(),
-        details=encode_details(solution, packed),
     )
+    write(solution.action, message.action)
+    write(solution.value, message.value)
+    write_details(solution, message, write)
+    return message
 
 
 def decode_batch(message: pb.SolveBatchReply) -> Solution:
     return Solution(
-        unpack(message, "action"),
+        read(message.action, "action"),
         np.array(message.status[:]),
         np.array(message.fallback, bool),
         message.theta_version,
-        unpack(message, "value"),
+        read(message.value, "value"),
         np.array(message.iterations, int),
     ).having(decode_details(message))
 
@@ -95,4 +96,4 @@ def _plain(message: pb.Problem, name: str) -> Any:
         return {field.name: tuple(field.shape) for field in getattr(message, name)}
     if name in ("action_lower", "action_upper", "theta"):
         return np.array(getattr(message, name), float)
-    return optional(message, name) if name == "dt" else getattr(message, name)
+    return None if name == "dt" and not message.HasField(name) else getattr(message, name)

@@ -4,13 +4,7 @@ import numpy as np
 
 from mpcloop_client import mpcloop_pb2 as pb
 from mpcloop_client.messages import NOTHING, ControlRequest, Reply, Step
-from mpcloop_client.wire.arrays import (
-    decode_details,
-    encode_details,
-    listed,
-    read,
-    write,
-)
+from mpcloop_client.wire.arrays import decode_details, parse, read, write, write_details
 
 
 def encode_control(request: ControlRequest) -> bytes:
@@ -40,7 +34,7 @@ def encode_control(request: ControlRequest) -> bytes:
 
 
 def decode_control(data: bytes) -> ControlRequest:
-    message = pb.ControlRequest.FromString(data)
+    message = parse(pb.ControlRequest, data)
     has = message.HasField
     return ControlRequest(
         message.problem,
@@ -108,8 +102,8 @@ def encode_reply(reply: Reply) -> bytes:
         stored=reply.stored,
         flushed=reply.flushed,
         interface=reply.interface,
-        details=encode_details(reply, listed),
     )
+    write_details(reply, message)
     if len(reply.estimate):
         message.estimate[:], message.estimated = reply.estimate.tolist(), reply.estimated
     return message.SerializeToString()
