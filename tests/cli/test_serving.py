@@ -1,9 +1,11 @@
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import click
 import httpx
@@ -169,3 +171,12 @@ def test_a_solver_with_no_retention_keeps_the_groups_own(spawn, tmp_path):
         client.plant("linear", "p", deadline=PATIENT).step(STATE)
     with Store(url) as store:
         assert len(stored(store, LINEAR)) == 2 and store.group(LINEAR).room() > 9 * 2**30
+
+
+def test_a_solver_may_open_more_files_than_it_has_plants(spawn, tmp_path):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    limited = partial(
+        spawn, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    )
+    pid = SolverProcess(limited, tmp_path / "store.db").wait().program.process.pid
+    assert resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] >= min(hard, 2000)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import mpcloop_client
+from mpcloop.solver import grpc_server
 from mpcloop.store import Source, Store
-from mpcloop_client import InvalidInput, Unavailable, aio, backlog, connect
+from mpcloop_client import InvalidInput, Unavailable, aio, backlog, connect, link
 from tests.replicas import LINEAR, PATIENT, STATE, SolverProcess, replica
 from tests.servers import free_port, wait_until
 
@@ -153,3 +154,17 @@ def test_asyncio_plants_run_side_by_side_and_fall_back(spawn, url):
         assert len(unique(url)) == 64
 
     asyncio.run(main())
+
+
+def test_large_steps_are_resent_in_messages_that_fit(url, monkeypatch):
+    monkeypatch.setattr(grpc_server, "OPTIONS", [("grpc.max_receive_message_length", 800)])
+    monkeypatch.setattr(link, "RESEND_BYTES", 400)
+    with replica(url) as first:
+        client = connect(first.address, timeout=PATIENT)
+        plant = client.plant("linear", "p", deadline=PATIENT)
+        plant.step(STATE)
+    for _ in range(9):
+        plant.step(STATE, cost=1)
+    with replica(url, grpc=first.grpc), client:
+        assert plant.step(STATE).status == "solved"
+    assert unique(url)["step"].tolist() == list(range(11))

@@ -76,9 +76,11 @@ class Client:
         return plant
 
     def problems(self) -> list[str]:
+        """Return the names of the problems that are served."""
         return [problem.name for problem in self._call("Describe", pb.DescribeRequest()).problems]
 
     def describe(self, problem: str, group: str = "default") -> Description:
+        """Return a problem's names, shapes and bounds, and the θ in force for a group."""
         reply = self._call("Describe", pb.DescribeRequest(problem=problem, group=group))
         return calls.decode_description(reply.problems[0])
 
@@ -99,6 +101,7 @@ class Client:
         return calls.decode_batch(self._call("SolveBatch", request))
 
     def close(self) -> None:
+        """Close every plant of this client, and hang up."""
         for plant in list(self._plants):
             plant.close()
         self._current[1].close()

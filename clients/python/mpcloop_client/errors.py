@@ -4,6 +4,8 @@ import grpc
 
 
 class ClientError(Exception):
+    """A call to the service failed. The other errors derive from this one."""
+
     code = grpc.StatusCode.INTERNAL
 
 
@@ -18,6 +20,8 @@ class InvalidInput(ClientError, ValueError):
 
 
 class UnknownProblem(ClientError, ValueError):
+    """The service has no problem of that name."""
+
     code = grpc.StatusCode.NOT_FOUND
 
 
@@ -28,10 +32,14 @@ class InterfaceChanged(ClientError):
 
 
 class Denied(ClientError, PermissionError):
+    """The token is missing or wrong."""
+
     code = grpc.StatusCode.UNAUTHENTICATED
 
 
 class Overloaded(ClientError):
+    """The replica is at one of its limits, or the message is too large."""
+
     code = grpc.StatusCode.RESOURCE_EXHAUSTED
 
 

@@ -13,7 +13,7 @@ from mpcloop_client.messages import ControlRequest, Reply
 from mpcloop_client.pipes import Pipe
 from mpcloop_client.wire.control import decode_reply, encode_control
 
-RESEND_BLOCK = 250
+RESEND_STEPS, RESEND_BYTES = 250, 4 * 2**20  # in one message; the second is approximate
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 1.0
 # Seconds without any reply after which a late replica counts as lost.
 SILENCE, FIRST_SILENCE = 0.25, 1.0
@@ -108,8 +108,11 @@ class RemoteLink:
         endpoint = self._endpoints[self._next % len(self._endpoints)]
         stream = self._stream = Stream(self._kind(endpoint), endpoint.address)
         steps, dropped = backlog.resend()
-        for start in range(0, len(steps), RESEND_BLOCK):
-            block = steps[start : start + RESEND_BLOCK]
+        # A message that is too large would be refused on every new connection, for ever.
+        typical = len(encode_control(replace(request, resent=steps[:1] + steps[-1:])))
+        size = min(RESEND_STEPS, 1 + RESEND_BYTES // typical)
+        for start in range(0, len(steps), size):
+            block = steps[start : start + size]
             stream.send(replace(request, step=None, flush=False, resent=block, dropped=dropped))
             dropped = 0
         return stream

@@ -169,7 +169,7 @@ class AsyncPlant:
 
 
 class Plant:
-    """The same, for ordinary code."""
+    """One plant's connection to its controller, with calls that wait for their answers."""
 
     def __init__(self, session: Session, explore: bool, deadline: float | None) -> None:
         self._inner, self.id = (

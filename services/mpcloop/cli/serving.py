@@ -24,6 +24,7 @@ log = logging.getLogger("mpcloop.cli")
 
 TICK_SECONDS = 0.05
 SWITCH_SECONDS = 0.001  # by default, one busy thread would hold up every plant for 5 ms at a time
+SPARE_FILES = 8192  # beside the plants' streams: for HTTP, the store, and plants that are refused
 
 
 class Stop:
@@ -92,11 +93,21 @@ def _replica(
     problems: list[Problem], store: Store, settings: Settings, drain: float
 ) -> Iterator[None]:
     sys.setswitchinterval(SWITCH_SECONDS)
+    _allow_files(settings.max_streams + SPARE_FILES)
     with Replica(problems, store, settings) as replica:
         gc.freeze()  # a full collection would otherwise walk all of numba while plants wait
         yield
         replica.drain()
         time.sleep(drain)
+
+
+def _allow_files(wanted: int) -> None:
+    """Each plant has a connection. At the usual limit of 1024, the probes would get none."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
 
 
 @contextmanager

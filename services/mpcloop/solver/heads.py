@@ -55,7 +55,7 @@ class Heads:
             for followed in self._followed.values():
                 # Unlike a plain read, this puts our head back into a store that has lost it.
                 head = followed.group.restore(followed.head)
-                if head.stable.number != followed.head.stable.number:
+                if _numbers(head) != _numbers(followed.head):
                     _announce(followed.group, head)
                 followed.head = head
         if self._failing:
@@ -95,6 +95,10 @@ class Heads:
         if not self._failing:
             log.warning("cannot read θ, so the last known stays in force: %s", error)
         self._failing = True
+
+
+def _numbers(head: Head) -> tuple[int, int | None]:
+    return head.stable.number, head.candidate.number if head.candidate else None
 
 
 def _announce(group: Group, head: Head) -> None:

@@ -21,6 +21,8 @@ REPORT_SECONDS = 24 * 3600
 
 
 class Group(Ledger):
+    """The steps, whole forecasts, plans and versions of θ of the plants that share one θ."""
+
     def __init__(self, backend: Backend, schema: Schema, name: str, retention: int | None) -> None:
         super().__init__(backend, schema, name)
         self.steps = Journal(backend, f"{self._key}:steps", schema, step_dtype)

@@ -35,19 +35,23 @@ class Ledger:
         self._announced: tuple[str, ...] = ()
 
     def head(self) -> Head:
+        """Return the versions that are in force now."""
         return self._read()[0]
 
     def version(self, number: int) -> Version:
+        """Return one version by its number."""
         found = self._load([number])
         if not found:
             raise InputError("version", f"there is no version {number}")
         return found[0]
 
     def history(self, limit: int = 100) -> list[Version]:
+        """Return the latest versions, newest first."""
         latest = self.head().latest
         return self._load(list(range(latest, max(-1, latest - limit), -1)))
 
     def decisions(self, limit: int = 100) -> list[Decision]:
+        """Return what the gate and operators last decided, newest first."""
         usage = self._backend.usage(self._decisions)
         numbers = range(usage.first, usage.last + 1)[::-1][:limit][::-1]
         stored = map(json.loads, self._backend.blocks(self._decisions, numbers)[::-1])
@@ -143,10 +147,12 @@ class Ledger:
         return self._change(change)
 
     def pause(self) -> Head:
+        """Stop learning and exploration. Control and logging go on."""
         decision = Decision(Outcome.PAUSED, "learning paused by an operator")
         return self._change(lambda head: (replace(head, paused=True), decision))
 
     def resume(self) -> Head:
+        """Let learning and exploration go on."""
         decision = Decision(Outcome.RESUMED, "learning resumed by an operator")
         return self._change(lambda head: (replace(head, paused=False), decision))
 

@@ -103,7 +103,7 @@ def sequels(records: np.ndarray) -> Sequels:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Records of one of the types above, and the id behind each `plant` key."""
+    """Steps, whole forecasts or plans as a record array, and the id behind each `plant` key."""
 
     records: np.ndarray
     plants: dict[int, str] = field(default_factory=dict)

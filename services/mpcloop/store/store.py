@@ -22,7 +22,7 @@ def default_url() -> str:
 
 
 class Store:
-    """It connects on first use, and threads may share it.
+    """Steps and versions of θ, at a URL. It connects on first use, and threads may share it.
 
     `retention` is in bytes for each group. Without it, a group keeps the one it last had.
     """
@@ -34,6 +34,7 @@ class Store:
         self.workers = Board(self._backend, "workers")
 
     def group(self, schema: Schema, name: str = "default") -> Group:
+        """Return one group of a problem, whether or not it holds anything yet."""
         catalog.check_name(name, "group")
         return Group(self._backend, schema, name, self._retention)
 
