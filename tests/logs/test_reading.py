@@ -196,3 +196,17 @@ def test_past_values_are_worked_out_within_each_episode(read):
     records = read("t,y,u\n0,1,5\n1,2,6\n2,3,7\n7,4,8\n8,5,0\n", problem.build().schema)
     expected = [[1, 1, 9, 9], [2, 1, 5, 9], [3, 2, 6, 5], [4, 4, 9, 9], [5, 4, 8, 9]]
     assert records["state"].tolist() == expected
+
+
+def test_a_table_may_lie_anywhere_in_any_sheet(tmp_path):
+    with Workbook(tmp_path / "log.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        book.add_worksheet("empty")
+        sheet = book.add_worksheet("data")
+        for number, row in enumerate([HEADER, *rows()], 3):
+            sheet.write_row(number, 2, row)
+    steps = read_logs(SCHEMA, [tmp_path / "log.xlsx"])
+    assert steps.records["state"][:, 0].tolist() == [row[1] for row in rows()]
+    with Workbook(tmp_path / "log.xlsx") as book:
+        book.add_worksheet("empty")
+    with pytest.raises(InputError, match="no column is called 'room'"):
+        read_logs(SCHEMA, [tmp_path / "log.xlsx"])

@@ -1,4 +1,4 @@
-"""Add a log's steps to a group: all of them or none, and none twice."""
+"""Add a log's steps to a group, and none twice."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +24,7 @@ def import_steps(group: Group, logs: Sequence[Steps]) -> int:
         raise InputError(
             "--retention",
             f"these steps take {needed / 1e6:,.1f} MB and the group has {max(room, 0) / 1e6:,.1f}"
-            " MB left, so the oldest would be dropped; give it, and the solver, a larger retention",
+            " MB left, so the oldest would be dropped; give it a larger retention",
         )
     if len(new):
         group.append(new)

@@ -5,13 +5,14 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from types import NoneType
 from typing import Any
 
 import polars as pl
 from charset_normalizer import from_bytes
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from mpcloop.logs.columns import Columns
 from mpcloop.problem import InputError
@@ -90,19 +91,28 @@ def _sheets(path: Path, columns: Columns) -> Iterator[Table]:
         loaded = [
             book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
         ]
-    sheets = {sheet.name: sheet.to_python(skip_empty_area=False) or [[]] for sheet in loaded}
+    sheets = {sheet.name: sheet for sheet in loaded}
     headers = {}
-    for name, rows in sheets.items():
-        top = [(n, list(map(str, row))) for n, row in enumerate(rows[:HEADER_WITHIN], 1)]
+    for name, sheet in sheets.items():
+        rows = sheet.to_python(skip_empty_area=False, nrows=HEADER_WITHIN) or [[]]
+        top = [(number, list(map(str, row))) for number, row in enumerate(rows, 1)]
         headers[name] = max(top, key=lambda row: columns.score(row[1]))
     complete = [name for name in sheets if not columns.missing(headers[name][1])]
     for name in complete or [max(sheets, key=lambda name: columns.score(headers[name][1]))]:
         number, header = headers[name]
-        below = sheets[name][number:]
-        frame = pl.DataFrame(
-            {str(i): _sheet_column([row[i] for row in below]) for i in range(len(header))}
+        yield _table(
+            f"{path}, sheet {name!r}", header, _below(sheets[name], number), number, columns
         )
-        yield _table(f"{path}, sheet {name!r}", header, frame, number, columns)
+
+
+def _below(sheet: CalamineSheet, row: int) -> pl.DataFrame:
+    if sheet.start is None:
+        return pl.DataFrame()
+    # One flat list, as a million lists of rows would keep the garbage collector busy.
+    cells = list(chain.from_iterable(islice(sheet.iter_rows(), row, None)))
+    margin = [[""] * (len(cells) // sheet.width)] * sheet.start[1]  # which `iter_rows` leaves out
+    columns: list[list] = [*margin, *(cells[i :: sheet.width] for i in range(sheet.width))]
+    return pl.DataFrame({str(i): _sheet_column(column) for i, column in enumerate(columns)})
 
 
 def _sheet_column(cells: list[Any]) -> pl.Series:
