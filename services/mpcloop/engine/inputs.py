@@ -11,7 +11,7 @@ from mpcloop.engine.arrays import NOTHING, side_by_side
 from mpcloop.problem import Array, InputError, Model
 from mpcloop.problem.fields import numbers
 
-_FLOAT = np.dtype(float)
+_FLOAT, _ZERO = np.dtype(float), np.zeros(1)
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ def checked(
     rows = schema.forecast_rows(forecast, axes)
     plan = None if fixed is None else _fixed(model, fixed, axes)
     if axes:
-        given["state"] = np.atleast_2d(given["state"])
+        given["state"] = np.array(given["state"], copy=None, ndmin=2)
         firsts = {
             "forecast": rows[..., 0, :],
             "fixed": NOTHING if plan is None else plan[..., 0, :],
@@ -63,8 +63,11 @@ def checked(
         for field, value in (given | firsts).items():
             if value.ndim > 1 and len(value) not in (1, count):
                 raise InputError(field, f"has {len(value)} samples, but there are {count} states")
+    state, zeros = given["state"], _zeros(model)
+    if len(remembered) + len(zeros):
+        state = side_by_side(state, given["previous_action"][..., remembered], zeros)
     return Inputs(
-        side_by_side(given["state"], given["previous_action"][..., remembered], _zeros(model)),
+        state,
         rows,
         given["theta"],
         side_by_side(given["constants"], known, given["pull"], given["toward"]),
@@ -140,7 +143,7 @@ def _is_flat(value: Any, size: int) -> bool:
 
 
 def nonnegative(value: Any, field: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+    if not isinstance(value, (float, Real)) or not 0 <= float(value) < math.inf:
         raise InputError(field, f"expected a number of at least 0, got {value!r:.60}")
     return float(value)
 
@@ -154,16 +157,17 @@ def seconds(deadline: Any) -> float:
 
 
 def threads(count: Any) -> int | None:
-    if count is not None and (not isinstance(count, Integral) or int(count) < 1):
+    if count is not None and (not isinstance(count, (int, Integral)) or int(count) < 1):
         raise InputError("threads", f"expected a whole number of at least 1, got {count!r:.60}")
     return None if count is None else int(count)
 
 
 def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:
+    """Return numbers of that shape, or one for all of it."""
     array = numbers(value, field)
-    if array.shape not in (shape, ()) or not np.isfinite(array).all():
+    if array.shape not in (shape, ()) or np.count_nonzero(np.isfinite(array)) < array.size:
         raise InputError(field, f"expected finite numbers of shape {shape}, got {array.shape}")
-    return np.broadcast_to(array, shape)
+    return array
 
 
 def _zeros(model: Model) -> Array:
@@ -188,7 +192,7 @@ def _previous(model: Model, value: Any, axes: int) -> tuple[Array, Array]:
     """Return the previous action, and 1 where it is known. In a batch, a row of NaN is unknown."""
     schema = model.schema
     if value is None:
-        return schema.guess, np.zeros(1)
+        return schema.guess, _ZERO
     known: Any = np.ones(1)
     if axes and isinstance(value, np.ndarray) and value.shape[1:] == schema.guess.shape:
         known = ~np.isnan(numbers(value, "previous_action")).all(axis=1, keepdims=True)
@@ -200,7 +204,7 @@ def _pull(pull: Any, toward: Any, axes: int) -> Array:
     if (pull is None) != (toward is None):
         raise InputError("pull", "`pull` and `toward` go together")
     if pull is None:
-        return np.zeros(1)
+        return _ZERO
     weight = numbers(pull, "pull")
     if weight.ndim > axes or not ((weight >= 0) & (weight < np.inf)).all():
         raise InputError("pull", "expected a number of at least 0")

@@ -58,7 +58,7 @@ class PredictorRunner:
             raise Refused  # the chain does not read every entry
         if seeded := len(seeds):
             moved = self._moved_seeds(seeds)
-            seeds = seeds[:, :size] + moved[:, :size]
+            seeds = seeds[..., :size] + moved[..., :size]
         solved, slopes = self._inner.run(
             self._lifted(given), old[..., :size], gradient_rows, smoothing, seconds, threads, seeds
         )
@@ -69,15 +69,16 @@ class PredictorRunner:
             return results, None
         gradients = self._carried_back(slopes, given)
         if seeded:
-            gradients[:, 1, self.index.by_state] += moved[:, size:]
-            gradients[:, 1, self.index.by_action] += moved[:, self._chain.action]
+            gradients[..., 1, self.index.by_state] += moved[..., size:]
+            gradients[..., 1, self.index.by_action] += moved[..., self._chain.action]
         return results, gradients
 
     def _moved_seeds(self, seeds: Array) -> Array:
         """Move the planned states' seeds onto what those states are copies of."""
-        later = seeds[:, self._size :].reshape(len(seeds), *self._planned.shape)[:, 1:]
-        moved = np.zeros((len(seeds), self._size + self._nx))
-        np.add.at(moved.T, self._planned[1:], np.moveaxis(later, 0, -1))
+        leading = seeds.shape[:-1]
+        later = seeds[..., self._size :].reshape(leading + self._planned.shape)[..., 1:, :]
+        moved = np.zeros((*leading, self._size + self._nx))
+        np.add.at(moved.T, self._planned[1:], np.moveaxis(later, 0, -1) if leading else later)
         return moved
 
     def _planned_states(self, schema: Schema) -> np.ndarray:

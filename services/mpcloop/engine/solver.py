@@ -125,22 +125,21 @@ class Solver:
 
         `solution` is a single one or a batch, and the other inputs are those that gave it.
         """
-        index, states = solution._index, solution.states
-        by_states = inputs.weights(dstates, states.shape, "dstates")
-        by_actions = inputs.weights(dactions, solution.actions.shape, "dactions")
-        by_value = inputs.weights(dvalue, states.shape[:-2], "dvalue")
-        old = self._old(solution, (*states.shape[:-2], *index.shape))
-        seeds = np.zeros_like(old)
-        seeds[..., index.states], seeds[..., index.actions] = by_states, by_actions
-        raw = forecast, theta, action, previous_action, constants, None, None, fixed
-        given = inputs.checked(self.model, 1, states[..., 0, :], *raw)
-        smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), inputs.threads(threads)
-        result, slopes = self._runner.run(
-            given, old, 2, smoothing, math.inf, threads, np.atleast_2d(seeds)
+        index, leading = solution._index, solution._result.shape[:-1]
+        old = self._old(solution, leading + index.shape)
+        seeds, axes = np.zeros(old.shape), len(leading)
+        seeds[..., index.states] = inputs.weights(dstates, leading + index.states.shape, "dstates")
+        seeds[..., index.actions] = inputs.weights(
+            dactions, leading + index.actions.shape, "dactions"
         )
+        by_value = inputs.weights(dvalue, leading, "dvalue")
+        state = old.take(index.states[0], -1)
+        raw = state, forecast, theta, action, previous_action, constants, None, None, fixed
+        smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), inputs.threads(threads)
+        given = inputs.checked(self.model, axes, *raw)
+        result, slopes = self._runner.run(given, old, 2, smoothing, math.inf, threads, seeds)
         again = Solution(index, result, slopes, action is not None)
-        again = again if old.ndim > 1 else again[0]
-        firsts = by_states[..., 0, :], by_actions[..., 0, :]
+        firsts = seeds.take(index.states[0], -1), seeds[..., index.action]
         return again._product(again._rows()[..., 1, :], by_value, *firsts, solution.ok)
 
     def relaxed(self) -> "Solver":

@@ -9,9 +9,10 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.control.estimation.horizon import estimation_problem
+from mpcloop.control.estimation.solver import WindowSolver
 from mpcloop.control.estimation.window import Window
 from mpcloop.control.situation import Situation
-from mpcloop.engine import Solution, Solver, Status, vectorize
+from mpcloop.engine import Solution, Status, vectorize
 from mpcloop.engine.arrays import NOTHING, side_by_side
 from mpcloop.problem import Array, InputError, Model, Problem, ProblemError
 
@@ -44,7 +45,7 @@ class Estimator:
                 f"problem {model.schema.name!r} has no measurements to estimate from"
             )
         self.schema, self.window, self._sensors = model.schema, Window(model), model.sensors
-        self.solver = Solver(estimation_problem(self.window))
+        self.solver = WindowSolver(estimation_problem(self.window))
         self._function = self.window.advance()
         self._advance = vectorize(self._function)
         self._bounded = bool(self.solver.schema.limits)
@@ -125,19 +126,9 @@ class Estimator:
         return change
 
     def _slopes(self, problem: Situation, solution: Solution, inputs: tuple[Array, ...]) -> Array:
-        given: dict[str, Any] = {
-            "forecast": problem.forecast,
-            "theta": problem.theta,
-            "constants": problem.constants,
-        }
-        rows = []
-        for i in range(self.window.states):
-            seed = np.zeros_like(solution.states)
-            seed[..., -1, i] = 1
-            product = self.solver.vjp(solution, dstates=seed, threads=problem.threads, **given)
-            direct, belief = np.split(product.theta, [self.schema.theta.size], axis=-1)
-            rows.append(direct + self._through_belief(*inputs, belief))
-        return np.stack(rows, axis=-2)
+        rows = self.solver.last_state_by_theta(solution, problem)
+        direct, belief = rows[..., : self.schema.theta.size], rows[..., self.schema.theta.size :]
+        return (direct + self._through_belief(*inputs, belief)).swapaxes(0, -2).copy()
 
     @cached_property
     def _through_belief(self) -> Callable:

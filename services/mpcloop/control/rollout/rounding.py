@@ -62,7 +62,7 @@ def _compiled_complete(completion: Completion, moves: Array) -> Callable:
 
 @compiled
 def round_plans(simulation: Simulation, given: Array, guide: Array, leans: Array) -> Plans:
-    """Fill the NaNs in the `given` moves by the best of `leans` (B or 1, K). `guide` has B rows."""
+    """Fill the NaNs in the `given` moves by the best of their row of `leans`, which repeat."""
     rules, state, forecast, theta, constants = simulation
     kernel, size, marks, values, counts, discount, follows_policy = rules
     nu, nx, tries, jobs = len(counts), state.shape[1], leans.shape[1], len(given) * leans.shape[1]
@@ -78,7 +78,7 @@ def round_plans(simulation: Simulation, given: Array, guide: Array, leans: Array
         for lane in range(LANES):  # spare lanes get valid numbers, since denormals are slow
             rows[lane], lean = divmod(first + min(lane, used - 1), tries)
             plant = plants[lane] = rows[lane] % len(state)
-            lanes[LEAN, lane] = leans[min(plant, len(leans) - 1), lean]
+            lanes[LEAN, lane] = leans[rows[lane] % len(leans), lean]
             lanes[COST, lane] = lanes[BREACH, lane] = 0
             _load(slots, nu, lane, state, plant)
             _load(slots, at_theta, lane, theta, plant)

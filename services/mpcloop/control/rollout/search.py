@@ -64,11 +64,15 @@ def search_by_solves(simulation: Simulation, task: Task, price: Callable[[Plans]
     def fill(moves: Array, guide: Array, leans: Array) -> Plans:
         return price(round_plans(simulation, moves, guide, leans))
 
-    every = LEANS[0, : 1 if simulation.rules.follows_policy else None]
-    leans = np.full((len(task.given), 1), every[0])
-    base = fill(task.given, task.guide, leans)
-    for lean in every[1:]:
-        other = fill(task.given, task.guide, np.full((1, 1), lean))
+    every, plants = LEANS[0, : 1 if simulation.rules.follows_policy else None], len(task.given)
+    given = np.concatenate([task.given] * len(every))
+    rounded = round_plans(simulation, given, task.guide, every.repeat(plants)[:, None].copy())
+    base, *others = (
+        price(Plans(*(part[i * plants : (i + 1) * plants] for part in rounded)))
+        for i in range(len(every))
+    )
+    leans = np.full((plants, 1), every[0])
+    for lean, other in zip(every[1:], others, strict=True):
         cost, breach = base.cost.copy(), base.breach.copy()
         if keep_better(base, other, 0):
             leans[(base.cost != cost) | (base.breach != breach)] = lean

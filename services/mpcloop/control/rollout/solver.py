@@ -67,12 +67,10 @@ class DiscreteSolver(Solver):
         cheap = self.base.prices and base is None
         self.revisions = int(REVISIONS * cheap if revisions is None else revisions)
         counts, self._shape = self.base.rules.counts, self._index.actions.shape
-        self.discrete, self._trials = (
-            counts > 0,
-            trials_of(counts, min(REVISED_STAGES, self._shape[0])),
-        )
+        self.discrete = counts > 0
+        self._trials = trials_of(counts, min(REVISED_STAGES, self.schema.horizon))
         self._places = self._index.actions.ravel()  # of the moves, in a result
-        self._decided = np.flatnonzero(np.tile(self.discrete, self._shape[0]))
+        self._decided = np.flatnonzero(np.tile(self.discrete, self.schema.horizon))
         self._decided_places = self._places[self._decided]
         self._search = self._compile_search()
 
@@ -111,33 +109,20 @@ class DiscreteSolver(Solver):
         seconds: float,
         threads: int | None,
     ) -> DiscreteSolution:
-        started, leading, run = monotonic(), given.state.shape[:-1], super()._run
-        relaxed = run(index, given, old, 0, smoothing, seconds, threads)
-
-        def holding(moves: Array, rows: int, share: float) -> Solution:
-            given.fixed = moves.reshape(leading + self._shape)
-            left = share * seconds - (monotonic() - started)
-            return run(index, given, NOTHING, rows, smoothing, left, threads)
-
-        def price(plans: Plans) -> Plans:
-            solution = holding(plans.moves, 0, SEARCH_SHARE)
-            ok = np.array(solution.ok, ndmin=1)
-            cost, breach = np.where(ok, solution.value, np.inf), np.where(ok, 0, 1 + plans.breach)
-            return Plans(plans.moves, cost, breach)
-
+        held = _Held(super()._run, index, given, smoothing, seconds, threads)
+        relaxed = super()._run(index, given, old, 0, smoothing, seconds, threads)
         guide = relaxed._result.take(self._places, -1).reshape(-1, len(self._places))
         decided, trials = self._open_moves(given, len(guide))
-        task = Task(decided, guide, trials, self.revisions, started + SEARCH_SHARE * seconds)
+        task = Task(decided, guide, trials, self.revisions, held.started + SEARCH_SHARE * seconds)
         simulation, search = self.base.simulation(given), self._search
         moves, base_value, evaluations = (
-            search(simulation, task) if search else search_by_solves(simulation, task, price)
+            search(simulation, task) if search else search_by_solves(simulation, task, held.price)
         )
-        final = holding(moves, gradient_rows, 1)
-        # The discrete moves are exact, even where that solve failed.
-        final._result.T[self._decided_places] = (moves if leading else moves[0]).T[self._decided]
-        return DiscreteSolution(
-            final, relaxed, base_value if leading else base_value[0], evaluations
-        )
+        final = held.solve(moves, gradient_rows, 1)
+        if given.state.ndim == 1:
+            moves, base_value = moves[0], base_value[0]
+        final._result.T[self._decided_places] = moves.T[self._decided]  # exact, even if it failed
+        return DiscreteSolution(final, relaxed, base_value, evaluations)
 
     def _open_moves(self, given: Inputs, plants: int) -> tuple[Array, Indices]:
         """Return the moves that the caller has decided, NaN elsewhere, and the trials left."""
@@ -152,6 +137,43 @@ class DiscreteSolver(Solver):
             plans[:, 0] = given.action
         _check_values(self.schema, plans, "fixed" if given.action is NOTHING else "action")
         return moves, self._trials[np.isnan(moves[:, self._trials[:, PLACE]]).any(axis=0)]
+
+
+class _Held:
+    """One call's solves with the discrete moves held, under one deadline."""
+
+    def __init__(
+        self,
+        run: Callable[..., Solution],
+        index: Index,
+        given: Inputs,
+        smoothing: float,
+        seconds: float,
+        threads: int | None,
+    ) -> None:
+        self.started, self._seconds = monotonic(), seconds
+        self._call = run, index, given, smoothing, threads
+        self._solved: dict[bytes, Solution] = {}  # one plant's candidates often repeat
+
+    def solve(self, moves: Array, gradient_rows: int, share: float) -> Solution:
+        run, index, given, smoothing, threads = self._call
+        leading = given.state.shape[:-1]
+        key = b"" if leading or gradient_rows else moves.tobytes()
+        if key in self._solved:
+            return self._solved[key]
+        given.fixed = moves.reshape(leading + index.actions.shape)
+        left = share * self._seconds - (monotonic() - self.started)
+        solution = run(index, given, NOTHING, gradient_rows, smoothing, left, threads)
+        if key and solution.ok:
+            self._solved[key] = solution
+        return solution
+
+    def price(self, plans: Plans) -> Plans:
+        solution = self.solve(plans.moves, 0, SEARCH_SHARE)
+        if (ok := solution.ok) is True:
+            return Plans(plans.moves, np.array([solution.value]), np.zeros(1))
+        cost = np.where(np.atleast_1d(ok), solution.value, np.inf)
+        return Plans(plans.moves, cost, np.where(ok, 0, 1 + plans.breach))
 
 
 def _check_values(schema: Schema, plans: Array, field: str) -> None:
