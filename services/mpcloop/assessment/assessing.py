@@ -1,6 +1,6 @@
 """Build a twin of the plant, and measure θs, horizons and the optimum on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from mpcloop.control import Controller
 from mpcloop.dp import NotConverged
 from mpcloop.dp.laws import Law, noise_law
 from mpcloop.learning import Equations, Lesson, Transitions, Twin, fit_model
+from mpcloop.learning.hidden.completion import Completion
 from mpcloop.learning.methods.twin import TwinTuning
 from mpcloop.learning.screening import since_last_change, without_glitches, without_stuck_sensors
 from mpcloop.problem import Array, InputError, Model, Problem, ProblemError, Schema
@@ -41,9 +42,12 @@ def assess(
 
     `noise` and `start` are samples, or SciPy distributions by name. `theta` is the one in force.
     """
-    own, rng = problem.build().schema, np.random.default_rng(seed)
-    logs, (first, starts) = data is not None, _start(own, start, data, rng)
+    model, rng = problem.build(), np.random.default_rng(seed)
+    if model.predictor:
+        raise ProblemError("a problem with predict() cannot be assessed; use `mpcloop fit`")
     progress("compiling")
+    own, data = model.schema, None if data is None else _with_states(model, data, rng)
+    logs, (first, starts) = data is not None, _start(problem, start, data, rng)
     equations = Equations(Controller(_corrected(problem, own.horizon)))
     given = {} if theta is None else {CURRENT: _widened(theta, own, equations.schema)}
     in_force = CURRENT if given else NOMINAL
@@ -95,10 +99,24 @@ def assess(
     )
 
 
+def _with_states(model: Model, data: Transitions, rng: np.random.Generator) -> Transitions:
+    """Draw states that fit the plants' measurements, and go on as if they had sent those."""
+    if data.sensing is None or len(data) < FEWEST:
+        return data
+    with np.errstate(all="ignore"):
+        completed = Completion(model, rng)(data.latest(MOST), model.schema.theta_initial)
+    return replace(completed, sensing=None)
+
+
 def _start(
-    schema: Schema, start: Any, data: Transitions | None, rng: np.random.Generator
+    problem: Problem, start: Any, data: Transitions | None, rng: np.random.Generator
 ) -> tuple[Law | None, str]:
     """Return the law of the first state, if it is not that of all logged ones, and its name."""
+    schema = problem.build().schema
+    if isinstance(start, Mapping):  # the estimator's offsets start at zero
+        start = {name: 0 for name in schema.states if name not in problem.declared.states} | {
+            **start
+        }
     if start is not None:
         if schema.omits_history(start):
             start = schema.state_of(Law(schema.sent_states, start, "start").sample(STARTS, rng), 1)

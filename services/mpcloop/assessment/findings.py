@@ -10,6 +10,8 @@ NOMINAL, FITTED, CURRENT, TUNED = "nominal", "fitted", "current", "tuned"
 
 @dataclass(frozen=True)
 class Estimate:
+    """A measured cost or gain, with its error bar."""
+
     value: float
     error: float  # half of a 95% interval
 
@@ -54,7 +56,7 @@ class Optimum:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A cost is the discounted sum from the starting states; with no discount, the mean."""
+    """What `assess` finds. A cost is the discounted sum from the starts, or else the mean."""
 
     schema: Schema
     source: str  # of the noise

@@ -20,6 +20,7 @@ MEANINGS = {
 
 
 def to_html(found: Assessment) -> str:
+    """Return the whole report as one page."""
     title = escape(f"Assessment of {found.schema.name}")
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
     return f"""<!doctype html>

@@ -12,8 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from mpcloop.dp.process import Chain, Policy, Process, Result
-from mpcloop.dp.resources import check_memory, whole_number
-from mpcloop.problem import Array, InputError
+from mpcloop.dp.resources import check_memory
+from mpcloop.problem import Array, InputError, whole_number
 from mpcloop.problem.fields import numbers
 
 TOLERANCE = 1e-8  # of the largest value
@@ -26,7 +26,7 @@ DAMPING = 0.8  # without it, the relative values of a periodic chain would cycle
 
 
 class NotConverged(ArithmeticError):
-    pass
+    """The values did not settle within `max_iterations`."""
 
 
 def value_iteration(process: Process, **options: Any) -> Result:

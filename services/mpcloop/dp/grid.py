@@ -26,8 +26,9 @@ Plant = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Grid(Process):
-    """`states` gives each state's (low, high, points), and `noise` is added to the next state.
+    """A `Problem` as a decision process on a grid of its states.
 
+    `states` gives each state's (low, high, points), and `noise` is added to the next state.
     The forecast is one row, held for ever. `actions` gives ranges where bounds are missing.
     A `plant` replaces the problem's equations: (states, actions) → (next states, costs), by rows.
     """

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import signal
 
 from mpcloop.dp.laws import Law, by_entry
-from mpcloop.dp.resources import whole_number
-from mpcloop.problem import Array, InputError, Schema
+from mpcloop.problem import Array, InputError, Schema, whole_number
 
 QUANTILES = 20_000  # that stand for a distribution
 

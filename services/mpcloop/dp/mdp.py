@@ -18,7 +18,9 @@ SHARE = 2**18  # transitions that are worth handing to a thread
 
 
 class MDP(Process):
-    """Costs are minimised. Give them in one of two ways:
+    """A finite Markov decision process, whose costs are minimised.
+
+    Give them in one of two ways:
 
     - `costs` (states, actions), infinite where an action is not allowed, with `transitions` of
       shape (states, actions, states) or (states · actions, states);

@@ -4,18 +4,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from numbers import Integral
 from typing import Any
 
 import psutil
 
-from mpcloop.problem import InputError
-
-
-def whole_number(value: Any, field: str, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(field, f"expected a whole number of at least {least}, got {value!r:.60}")
-    return int(value)
+from mpcloop.problem import InputError, whole_number
 
 
 def check_memory(needed: int, field: str, what: str) -> None:

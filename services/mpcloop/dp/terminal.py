@@ -12,9 +12,9 @@ from scipy.linalg import solve_discrete_are
 
 from mpcloop.dp.grid import Grid
 from mpcloop.dp.process import Result
-from mpcloop.dp.resources import whole_number
-from mpcloop.problem import Array, Model, Problem, ProblemError, table
+from mpcloop.problem import Array, Model, Problem, ProblemError, table, whole_number
 from mpcloop.problem.arguments import expression
+from mpcloop.problem.declarations import Relation
 from mpcloop.problem.freeze import freeze
 from mpcloop.problem.symbols import column, holds
 
@@ -76,7 +76,7 @@ def rollout_cost(problem: Problem, policy: Any, steps: int, then: Any = 0) -> ca
         for row, limit in zip(d.relations, model.schema.limits, strict=False)
         if not limit.on_state
     ]
-    acting = _as_written(problem, relations=rows)
+    acting = _as_written(problem, rows)
     given, state, previous, total = (d.p, d.theta, d.c), d.x, action, ca.SX(0)
     for k in range(whole_number(steps, "steps", 0)):
         move = ca.substitute(action, d.x, state)
@@ -106,8 +106,14 @@ def value_cost(problem: Problem, grid: Grid, result: Result, points: int = 41) -
     return table(axes, grid.value(smooth, states).reshape(counts))(*inputs)
 
 
-def _as_written(problem: Problem, **changes: Any) -> Model:
-    return freeze(replace(problem.declared, objective=None, corrections=False, **changes))
+def _as_written(problem: Problem, relations: list[Relation] | None = None) -> Model:
+    """Leave out all that would add to the declared states and θ, or replace the costs."""
+    d = problem.declared
+    if d.prediction:
+        raise ProblemError("predict() gives no dynamics from which to make a terminal cost")
+    kept = d.relations if relations is None else relations
+    rows = [replace(row, probability=None) for row in kept]
+    return freeze(replace(d, objective=None, corrections=False, estimation=None, relations=rows))
 
 
 def _total(terms: ca.SX) -> ca.SX:

@@ -18,6 +18,8 @@ from mpcloop.problem.fields import numbers
 
 @dataclass(frozen=True, eq=False)
 class Response:
+    """A linear controller with memory, given by how it answers a disturbance."""
+
     states: Array  # Φx (L, nx, nx); the first is I
     actions: Array  # Φu (L, nu, nx)
     tail: Array  # (nx, nx) what is left of a disturbance after L steps, on the model

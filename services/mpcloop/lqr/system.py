@@ -10,7 +10,10 @@ from mpcloop.problem import Array, InputError
 
 
 class System:
-    """`noise` is the covariance of w. It, Q and R may be matrices, diagonals or multiples of I."""
+    """The plant x⁺ = Ax + Bu + w, where `noise` is the covariance of w.
+
+    It, Q and R may be matrices, diagonals or multiples of I.
+    """
 
     def __init__(self, a: ArrayLike, b: ArrayLike, noise: ArrayLike = 1.0) -> None:
         states = len(check.matrix(a, "a"))

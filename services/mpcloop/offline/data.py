@@ -9,7 +9,10 @@ from mpcloop.store import Steps, forecast_dtype
 
 
 def transitions(model: Model, steps: Steps, foresight: bool = True) -> Transitions:
-    """A log's forecast is what followed. Without `foresight` it is only the present row."""
+    """Join logged steps into transitions, as `assess` takes them.
+
+    A log's forecast is what followed. Without `foresight` it is only the present row.
+    """
     if not foresight:
         steps = Steps(steps.records.copy(), steps.plants)
         steps.records["version"] = 0

@@ -20,6 +20,8 @@ MOST_FILTERED = 10_000  # transitions, the newest
 
 @dataclass(frozen=True, eq=False)
 class Identified:
+    """Fitted values, and how sure they are."""
+
     theta: Array
     free: Indices  # the entries that were fitted
     covariance: Array  # of those

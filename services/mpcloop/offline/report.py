@@ -6,6 +6,7 @@ import numpy as np
 
 from mpcloop.offline.study import Study
 from mpcloop.problem import Array
+from mpcloop.problem.prediction import STEP
 
 
 def report(study: Study) -> str:
@@ -20,19 +21,21 @@ def rms(errors: Array) -> Array:
 
 def _values(study: Study) -> Iterator[str]:
     found, schema = study.identified, study.model.schema
-    labels, groups = schema.theta.labels, found.unidentified
+    labels = schema.theta.labels
     if predictor := study.model.predictor:
         loss = "least squares" if predictor.quantile is None else "a quantile loss"
         yield f"Fitted a predictor of shape {predictor.shape} by {loss}; -o writes it."
         yield "Its errors are those over the horizon. The others are the twin's one-step model's."
-        return
-    if not len(found.free):
+    elif not len(found.free):
         yield "The model holds no learnables, so nothing was fitted."
+    shown = [i for i in found.free if not (predictor and labels[i].startswith(STEP))]
+    if not shown:
         return
-    width = max(len(labels[i]) for i in found.free)
+    groups = [group for group in found.unidentified if np.isin(group, shown).any()]
+    width = max(len(labels[i]) for i in shown)
     yield f"Fitted to {found.count:,} transitions:"
     yield _row("", width, ["value", "std. error", "initial"])
-    for i, error in zip(found.free, found.standard_errors, strict=True):
+    for i, error in zip(shown, found.standard_errors[np.isin(found.free, shown)], strict=True):
         notes = {
             "not identified": any(i in group for group in groups),
             "at a bound": np.isclose(

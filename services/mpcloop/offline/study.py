@@ -20,7 +20,7 @@ MOST_TRIED = 10_000  # transitions, the newest
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Errors are measured minus predicted, with a row for each held-out transition."""
+    """A fit and its errors: measured minus predicted, with a row for each held-out transition."""
 
     model: Model
     identified: Identified
@@ -38,8 +38,9 @@ class Study:
 
 
 def fit(problem: Problem, logs: Steps, test: Steps | None = None, steps: int = 1) -> Study:
-    """With no `test`, the newest part is held out to measure errors, and then fitted as well.
+    """Fit the learnables of the dynamics and the sensors to logged steps.
 
+    With no `test`, the newest part is held out to measure errors, and then fitted as well.
     Measured states are predicted up to `steps` ahead, which sensor noise biases less than one.
     """
     equations = Equations(Controller(problem))

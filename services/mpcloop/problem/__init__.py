@@ -1,7 +1,7 @@
 """What a user states, checked and frozen into stage functions and a schema."""
 
 from mpcloop.problem.errors import InputError, ProblemError
-from mpcloop.problem.fields import Array, Fields, Indices, Mask, checked_discount
+from mpcloop.problem.fields import Array, Fields, Indices, Mask, checked_discount, whole_number
 from mpcloop.problem.model import Model, Predictor, Sensors
 from mpcloop.problem.program import Program, RowKind, Stage
 from mpcloop.problem.schema import Learnable, Limit, Role, Schema
@@ -29,4 +29,5 @@ __all__ = [
     "Table",
     "checked_discount",
     "table",
+    "whole_number",
 ]

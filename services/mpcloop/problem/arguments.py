@@ -2,14 +2,14 @@
 
 import math
 import re
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from mpcloop.problem.errors import ProblemError, as_problem_error
-from mpcloop.problem.fields import Array, Shape, numbers
+from mpcloop.problem.fields import Array, Shape, numbers, whole_number
 from mpcloop.problem.interpolants import with_tables
 
 MAX_NAME = 64
@@ -36,9 +36,8 @@ def part_name(name: Any) -> str:
 
 
 def count(value: Any, part: str) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ProblemError(f"{part} must be a whole number of at least 1, not {value!r}")
-    return int(value)
+    with as_problem_error():
+        return whole_number(value, part)
 
 
 def positive(value: Any, part: str) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,12 @@ def numbers(value: Any, field: str) -> Array:
     if array.dtype.kind not in "fiub":
         raise InputError(field, f"expected numbers, got {value!r:.60}")
     return array.astype(np.float64, copy=False)
+
+
+def whole_number(value: Any, field: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(field, f"expected a whole number of at least {least}, got {value!r:.60}")
+    return int(value)
 
 
 def checked_discount(value: Any) -> float:
