@@ -1,5 +1,6 @@
-"""The blocking pipe drives grpcio by hand, so it must clean up and wake up by itself."""
+"""The pipes drive grpcio by hand, so they must clean up and wake up by themselves."""
 
+import asyncio
 import math
 import queue
 import random
@@ -13,10 +14,10 @@ import psutil
 import pytest
 
 from mpcloop.solver import grpc_server
-from mpcloop_client import connect
+from mpcloop_client import Overloaded, Unavailable, aio, connect
 from mpcloop_client.pipes.alarm import Alarm
 from tests.replicas import PATIENT, STATE, SolverProcess, replica
-from tests.servers import wait_until
+from tests.servers import free_port, wait_until
 
 INTERRUPTED = """
 import signal, sys, time
@@ -134,3 +135,58 @@ def test_forked_children_may_use_the_client_and_leave_the_parents_plant_alone(sp
     with replica() as server:
         program = spawn(sys.executable, "-c", FORKED, server.address)
         assert program.process.wait(4 * PATIENT) == 0, program.output
+
+
+def test_asyncio_steps_that_are_late_cancelled_or_closed_leave_the_next_its_own_reply(
+    spawn, tmp_path, caplog
+):
+    server = SolverProcess(spawn, tmp_path / "store.db").wait()
+    process = psutil.Process(server.program.process.pid)
+
+    def freeze():
+        process.suspend()
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
+
+    async def own_reply(plant):
+        process.resume()
+        reply = await plant.step(STATE, trajectories=True)
+        assert reply.status == "solved" and list(reply.states[0]) == STATE
+
+    async def main():
+        async with aio.connect(server.address, timeout=PATIENT) as client:
+            plant = await client.plant("linear", "p", deadline=PATIENT)
+            await own_reply(plant)
+            freeze()
+            for deadline in (0.02, 1e-9, 0.01):
+                assert (await plant.step([0.9, 0.5], deadline=deadline)).status == "late"
+            await own_reply(plant)
+            freeze()
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(plant.step([0.9, 0.5]), 0.02)
+            await own_reply(plant)
+
+            other = await client.plant("linear", "q", deadline=PATIENT)
+            freeze()
+            waiting = asyncio.create_task(other.step(STATE))
+            await asyncio.sleep(0.02)
+            await other.close()
+            with pytest.raises(ValueError, match="is closed"):
+                await asyncio.wait_for(waiting, PATIENT / 2)
+            await own_reply(plant)
+
+    asyncio.run(main())
+    assert not [record for record in caplog.records if record.name == "asyncio"]
+
+
+def test_asyncio_plants_are_told_why_they_cannot_connect():
+    async def main(address):
+        async with aio.connect(f"127.0.0.1:{free_port()}", timeout=0.1) as client:
+            with pytest.raises(Unavailable):
+                await client.plant("linear", "p")
+        async with aio.connect(address, timeout=PATIENT) as client:
+            await client.plant("linear", "p")
+            with pytest.raises(Overloaded, match="limit of 1 control streams"):
+                await client.plant("linear", "q")
+
+    with replica(max_streams=1) as server:
+        asyncio.run(main(server.address))

@@ -1,6 +1,8 @@
-"""The control stream on an event loop. Tasks write and read it, since a timeout would end it.
+"""The control stream on an event loop. A task drives it, since a timeout would end the call.
 
-It waits on bare futures and keeps one timer, as asyncio's queues and timeouts slow every step.
+grpcio's public `write` and `read` wake the loop once each. So this sends a request and receives its
+reply as one batch of operations, although those are not public. It waits on bare futures and keeps
+one timer, which saves a further 6% of a step over asyncio's queues and timeouts.
 """
 
 import asyncio
@@ -11,6 +13,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 import grpc
+from grpc._cython import cygrpc
 
 from mpcloop_client.endpoint import Endpoint
 from mpcloop_client.errors import ClientError, translate
@@ -26,7 +29,7 @@ class AsyncioPipe:
         self._outbox: _Box[bytes] = _Box(self._loop)
         self._inbox: _Box[bytes | ClientError] = _Box(self._loop)
         self._call = self._channel.stream_stream(CONTROL)(metadata=endpoint.metadata)
-        self._tasks = asyncio.create_task(self._write()), asyncio.create_task(self._read())
+        self._driver = asyncio.create_task(self._drive())
         self._rings_at = math.inf
 
     def put(self, request: bytes) -> None:
@@ -43,9 +46,8 @@ class AsyncioPipe:
         return self._inbox.popleft()
 
     async def close(self) -> None:
-        self._inbox.put(translate(grpc.StatusCode.CANCELLED, "the plant hung up", self._address))
-        for task in self._tasks:
-            task.cancel()
+        self._end(grpc.StatusCode.CANCELLED, "the plant hung up")  # for a task that still waits
+        self._driver.cancel()
         self._call.cancel()
         await self._channel.close()
 
@@ -57,19 +59,23 @@ class AsyncioPipe:
         self._rings_at = math.inf
         self._inbox.wake()
 
-    async def _write(self) -> None:
-        with suppress(grpc.RpcError, asyncio.InvalidStateError):  # the reader says why it ended
-            while True:
-                if not self._outbox:
-                    await self._outbox.news()
-                await self._call.write(self._outbox.popleft())
-
-    async def _read(self) -> None:
-        with suppress(grpc.RpcError):
-            while (reply := await self._call.read()) is not grpc.aio.EOF:
+    async def _drive(self) -> None:
+        with suppress(grpc.RpcError, cygrpc.ExecuteBatchError):  # the status says why
+            await self._call.wait_for_connection()
+            while (reply := await self._exchange()) is not None:
                 self._inbox.put(reply)
-        status = await self._call.code(), await self._call.details()
-        self._inbox.put(translate(*status, self._address))
+        self._end(await self._call.code(), await self._call.details())
+
+    async def _exchange(self) -> bytes | None:
+        if not self._outbox:
+            await self._outbox.news()
+        request = self._outbox.popleft()
+        batch = cygrpc.SendMessageOperation(request, 0), cygrpc.ReceiveMessageOperation(0)
+        await cygrpc.execute_batch(self._call._cython_call, batch, self._loop)
+        return batch[1].message()
+
+    def _end(self, code: grpc.StatusCode, details: str) -> None:
+        self._inbox.put(translate(code, details, self._address))
 
 
 class _Box(deque[T]):

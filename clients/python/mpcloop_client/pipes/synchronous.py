@@ -2,7 +2,7 @@
 
 grpcio's public streams pass each message through two more threads, and a timeout needs a third.
 That takes longer than the rest of a step. So this uses the batches of operations on which grpcio
-builds its own blocking calls. They are not public, and no other file may use them.
+builds its own blocking calls. They are not public.
 """
 
 import threading
