@@ -138,7 +138,13 @@ def resume(group: Group, _: Problem) -> None:
 
 @subcommand("export")
 @version
-@click.option("-o", "--output", type=click.File("w", "utf-8", atomic=True), default="-")
+@click.option(
+    "-o",
+    "--output",
+    type=click.File("w", "utf-8", atomic=True),
+    default="-",
+    help="Where to write it; - is standard output.",
+)
 def export(group: Group, _: Problem, version: int | None, output: IO[str]) -> None:
     """Write a version as JSON."""
     output.write(theta_file.dumps(group.schema, _find(group, version)))

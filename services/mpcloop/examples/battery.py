@@ -1,7 +1,6 @@
 """A store that buys at 2 and sells at 1. The model is right, so fitting it gains nothing.
 
-The nominal MPC empties the store and pays for the noise: its discounted cost is 380, and the best
-possible is 0.773.
+The nominal MPC empties the store and pays for the noise.
 """
 
 import casadi as ca

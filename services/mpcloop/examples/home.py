@@ -1,8 +1,7 @@
 """A house with a heat pump and floor heating, under a changing price, in half-hour steps.
 
 The model's coefficients are wrong. It also knows nothing of the sun, the occupants, an open window,
-sensor noise, or that the pump is less efficient when the floor is warm. The mean stage cost starts
-at 0.148, and the best known is 0.0675.
+sensor noise, or that the pump is less efficient when the floor is warm.
 """
 
 import numpy as np
