@@ -2,12 +2,14 @@
 
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
 from mpcloop.store import Store, StoreError, StoreUnavailable, backend
 from mpcloop.store.redis import RedisBackend
-from tests.servers import RedisServer, wait_until
+from tests.servers import PATIENCE, RedisServer, wait_until
 from tests.store.samples import publish, steps
 
 STEPS = "mpcloop:group:tank:default:steps"
@@ -130,3 +132,34 @@ def test_sqlite_acknowledges_nothing_into_a_deleted_file(tmp_path, schema, repla
             path.touch()
         with pytest.raises(StoreUnavailable, match="deleted or replaced"):
             group.append(steps(schema, 1, 1))
+
+
+FORKED = """
+import os, sys
+from mpcloop.store import Store
+from tests.store.samples import steps, tank
+
+path, schema = sys.argv[1], tank().schema
+parent, (wait, go), (done, tell) = Store(path), os.pipe(), os.pipe()
+parent.group(schema).append(steps(schema, 1))
+if not os.fork():
+    with Store(path) as own:
+        own.group(schema).append(steps(schema, 1, 1))
+        os.write(tell, b".")
+        os.read(wait, 1)
+        own.group(schema).append(steps(schema, 1, 2))
+    os._exit(0)
+os.close(tell)
+os.read(done, 1)
+parent.close()
+os.write(go, b".")
+os.wait()
+"""
+
+
+def test_sqlite_keeps_what_a_forked_child_writes_after_its_parent_closes(tmp_path, schema, spawn):
+    path = str(tmp_path / "store.db")
+    program = spawn(sys.executable, "-c", FORKED, path, cwd=Path(__file__).parents[2])
+    assert program.process.wait(PATIENCE) == 0, program.output
+    with Store(path) as store:
+        assert store.group(schema).steps.read().steps.records["step"].tolist() == [0, 1, 2]

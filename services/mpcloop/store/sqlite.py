@@ -3,10 +3,12 @@
 import math
 import os
 import sqlite3
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from mpcloop.store.backend import TRIM_BLOCKS, Cell, Entry, Usage, spans
@@ -36,6 +38,8 @@ class SQLiteBackend:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._file: int | None = None  # the inode that is open
+        if path != MEMORY:
+            _files.add(self)
 
     def get(self, cells: Sequence[Cell]) -> list[bytes | None]:
         with self._transaction() as db:
@@ -83,9 +87,12 @@ class SQLiteBackend:
 
     def close(self) -> None:
         with self._lock:
-            if self._db:
-                self._db.close()
-            self._db = None
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
 
     @contextmanager
     def _transaction(self, mode: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
@@ -110,6 +117,30 @@ class SQLiteBackend:
         db.executescript(SETUP)
         self._file = _inode(self._path)
         return db
+
+
+# A child that inherits a connection thinks that it holds the parent's locks, even on a connection
+# of its own, and loses what it writes once the parent closes. So none is open during a fork.
+_files: weakref.WeakSet[SQLiteBackend] = weakref.WeakSet()
+_forking, _held = threading.Lock(), ExitStack()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for backend in list(_files):
+        _held.enter_context(backend._lock)
+        backend._disconnect()
+
+
+def _after_fork() -> None:
+    _held.close()
+    _forking.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
 
 
 def _inode(path: str) -> int | None:
