@@ -1,7 +1,4 @@
-"""The slightly unstable plant of Dean, Mania, Matni, Recht and Tu, under a poor first guess.
-
-The mean stage cost starts near 55 without probing. The best possible is 32.80426.
-"""
+"""The slightly unstable plant of Dean, Mania, Matni, Recht and Tu, under a poor first guess."""
 
 import numpy as np
 

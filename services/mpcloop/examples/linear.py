@@ -1,7 +1,4 @@
-"""Gros and Zanon's two-state plant: the model is wrong, and noise pushes it across a bound.
-
-The mean stage cost starts near 1.0. The best possible is 0.0273.
-"""
+"""Gros and Zanon's two-state plant: the model is wrong, and noise pushes it across a bound."""
 
 import casadi as ca
 import numpy as np
