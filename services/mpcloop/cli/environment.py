@@ -62,7 +62,7 @@ class Environment:
             return {self._sent.kind: self._observe(observation)}
         space = self._env.observation_space
         if isinstance(space, spaces.Dict):  # its own order is alphabetical
-            parts = [spaces.flatten(space[name], observation[name]) for name in self._sent]
+            parts: list = [spaces.flatten(space[name], observation[name]) for name in self._sent]
             return {self._sent.kind: np.concatenate(parts)}
         return {self._sent.kind: spaces.flatten(space, observation)}
 
