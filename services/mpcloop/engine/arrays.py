@@ -7,6 +7,10 @@ from mpcloop.problem import Array
 NOTHING = np.zeros(0)
 
 
+def finite(array: Array) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
 def side_by_side(*parts: Array) -> Array:
     """Join along the last axis into a new array, broadcasting the other axes."""
     shapes = [part.shape[:-1] for part in parts if part.ndim > 1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mpcloop.engine.arrays import NOTHING, side_by_side
+from mpcloop.engine.arrays import NOTHING, finite, side_by_side
 from mpcloop.problem import Array, InputError, Model
 from mpcloop.problem.fields import numbers
 
@@ -165,7 +165,7 @@ def threads(count: Any) -> int | None:
 def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:
     """Return numbers of that shape, or one for all of it."""
     array = numbers(value, field)
-    if array.shape not in (shape, ()) or np.count_nonzero(np.isfinite(array)) < array.size:
+    if array.shape not in (shape, ()) or not finite(array):
         raise InputError(field, f"expected finite numbers of shape {shape}, got {array.shape}")
     return array
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpcloop.engine.arrays import NOTHING, side_by_side
+from mpcloop.engine.arrays import NOTHING, finite, side_by_side
 from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.runner import Refused, Results, Runner
 from mpcloop.engine.solution import Index
@@ -54,7 +54,7 @@ class PredictorRunner:
         seeds: Array = NOTHING,
     ) -> Results:
         size, state = self._size, given.state
-        if state.ndim == 1 and not (np.isfinite(state).all() and np.isfinite(given.theta).all()):
+        if state.ndim == 1 and not (finite(state) and finite(given.theta)):
             raise Refused  # the chain does not read every entry
         if seeded := len(seeds):
             moved = self._moved_seeds(seeds)
@@ -96,7 +96,7 @@ class PredictorRunner:
         phi, window = predictor.matrix(theta), state[..., predictor.window, None]
         size, carried = predictor.chain.schema.states.size, state[..., self._nx :]
         start = np.empty((*state.shape[:-1], size + carried.shape[-1]))
-        start[..., self._inside] = state[..., self._outside]
+        start[..., self._inside] = state.take(self._outside, -1)
         free = (phi[..., : len(predictor.window)] @ window)[..., 0] + phi[..., -1]
         start[..., self._pending], start[..., size:] = free, carried
         stages = theta.take(self._gains, axis=-1)
@@ -127,7 +127,7 @@ class PredictorRunner:
         out = np.empty((*slopes.shape[:-1], index.gradient_columns(given.forecast.shape[-2])))
         by_start, window = slopes[..., chain.by_state], given.state.take(predictor.window, axis=-1)
         by_free, phi = by_start[..., self._pending], predictor.matrix(given.theta)
-        outer = np.einsum("...ri,...j->...rij", by_free, window)
+        outer = by_free[..., None] * window[..., None, None, :]
         by_state = by_start @ self._copies + by_free @ phi[..., : window.shape[-1]] @ self._windowed
         zero = 0 * by_start[..., :1]  # NaN after a failure
         parts = [slopes, outer.reshape(*out.shape[:-1], -1), by_state, zero]
