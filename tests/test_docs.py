@@ -45,3 +45,10 @@ def test_the_readme_lists_every_page():
 def test_the_reference_is_up_to_date():
     wanted, written = reference.page(), reference.PAGE.read_text(encoding="utf-8")
     assert written.splitlines() == wanted.splitlines(), "run python -m tests.reference"
+
+
+def test_the_messages_that_troubleshooting_quotes_exist():
+    source = "".join(path.read_text() for path in (ROOT / "services").rglob("*.py"))
+    cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    quoted = re.findall(r"`(.*?)`", "".join(cells))
+    assert quoted and [words for words in quoted if words not in source] == []
