@@ -33,16 +33,17 @@ def learn(seed):
 
 
 def time_steps(controller):
-    lab, memory, spent = heaters.Plant(0), Memory(), np.zeros(2)
+    lab, memory, spent = heaters.Plant(0), Memory(), []
     for _ in range(2000):
         rows, start = lab.forecast(15), time.process_time()
         decision = controller.observe(lab.state, rows, memory)
         middle = time.process_time()
         controller.step(decision.memory.estimate.state, rows, memory)
-        spent += middle - start, time.process_time() - middle
+        spent.append((middle - start, time.process_time() - middle))
         memory = decision.memory
         lab.step(decision.action)
-    print("µs a step: {:.0f} from measurements, {:.0f} from a state".format(*spent / 2e-3))
+    medians = 1e6 * np.median(spent, axis=0)
+    print("µs a step: {:.0f} from measurements, {:.0f} from a state".format(*medians))
 
 
 if __name__ == "__main__":

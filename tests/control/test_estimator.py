@@ -228,7 +228,7 @@ def test_pendulums_are_found_from_any_start_with_no_guess_at_all():
         (lambda p, x, u: p.estimator(process_noise=0.1), "must be a dict"),
         (lambda p, x, u: p.estimator(process_noise={"x": -1}), "process_noise of 'x' is below 0"),
         (lambda p, x, u: p.estimator(bounds={"x": (1, 0)}), "crossed"),
-        (lambda p, x, u: p.estimator(window=0), "window must be"),
+        (lambda p, x, u: p.estimator(window=0), "window: expected"),
     ],
 )
 def test_a_faulty_declaration_is_named(fault, words):

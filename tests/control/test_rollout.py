@@ -162,7 +162,7 @@ def test_a_base_policy_of_ones_own(pumps):
 
 
 def test_it_is_served_logged_and_tuned(monkeypatch):
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 20_000)
+    monkeypatch.setattr("mpcloop.learning.budget.MOST_SOLVES", 20_000)
     problem, plant, cost = heat_pumps.build(2, 3), heat_pumps.Plant(0, 2), None
     problem.learn_corrections()
     with Loop(problem) as loop:

@@ -206,3 +206,16 @@ def test_a_weight_that_turns_a_kink_concave_is_a_status():
     solver = Solver(problem)
     assert solver.solve(1, forecast=[1, -1]).status == Status.CONCAVE
     assert solver.solve(1, forecast=[0, 1]).actions[:, 0] == approx([-1, 0], abs=1e-4)
+
+
+def test_a_product_from_the_gradients_at_hand_is_the_vjp(solver):
+    batch = solver.solve_batch([[1.0, 0.4], [0.2, -0.1]], **GIVEN, gradients=True)
+    dactions = np.zeros_like(batch.actions)
+    dactions[:, 0] = [[0.7], [-2.0]]
+    solved = solver.vjp(batch, dactions=dactions, dvalue=0.5, **GIVEN)
+    at_hand, one = batch.product(0.5, dactions[:, 0]), batch[1].product(0.5, -2.0)
+    for name in ("theta", "state", "forecast"):
+        assert getattr(at_hand, name) == approx(getattr(solved, name), rel=1e-4, abs=1e-6)
+        assert getattr(one, name) == approx(getattr(at_hand, name)[1])
+    with pytest.raises(InputError, match="daction"):
+        batch.product(daction=[1.0, 2.0, 3.0])

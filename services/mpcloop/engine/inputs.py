@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -154,12 +154,6 @@ def seconds(deadline: Any) -> float:
     if not isinstance(deadline, (float, Real)) or math.isnan(deadline):  # `Real` alone is slow
         raise InputError("deadline", f"expected a number of seconds, got {deadline!r:.60}")
     return float(deadline)
-
-
-def threads(count: Any) -> int | None:
-    if count is not None and (not isinstance(count, (int, Integral)) or int(count) < 1):
-        raise InputError("threads", f"expected a whole number of at least 1, got {count!r:.60}")
-    return None if count is None else int(count)
 
 
 def weights(value: Any, shape: tuple[int, ...], field: str) -> Array:

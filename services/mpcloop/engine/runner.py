@@ -1,11 +1,7 @@
 """Hand problems to the driver, on as many threads as the work is worth."""
 
 import math
-import os
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
 
@@ -15,6 +11,7 @@ from mpcloop.engine.driver.entry import compiled_entry
 from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.kernels.contract import Mode
 from mpcloop.engine.solution import Index
+from mpcloop.engine.threads import in_shares
 from mpcloop.engine.topology import Topology
 from mpcloop.engine.workspace import Workspace
 from mpcloop.problem import Array, Model, Program
@@ -22,7 +19,6 @@ from mpcloop.problem import Array, Model, Program
 COLUMNS_FROM = 10  # states and actions; below this, scalar code that skips zeros is faster
 LANES_UP_TO = 2**20  # doubles; problems side by side that need more would outgrow the caches
 SHARE = 2**17  # doubles in a thread's share of a batch, which makes it worth the hand-over
-
 
 Results = tuple[Array, Array | None]  # and gradients
 
@@ -110,32 +106,12 @@ class Runner:
         slopes = NOTHING if gradients is None else gradients.ravel()
         outputs = seeds.ravel(), results.ravel(), slopes, gradient_rows * size
 
-        # Shares are whole groups of lanes, so the answers do not depend on the number of threads.
-        share = LANES * -(-SHARE // self._group_size)
-
-        def work(firsts: Iterator[int]) -> None:
-            workspace = pool.take()
-            for first in firsts:
-                last, left = min(first + share, count), end - time.monotonic()
-                if not self._entry(workspace.address, first, last, *inputs, left, *outputs):
-                    raise Refused
+        def work(first: int, last: int) -> None:
+            workspace, left = pool.take(), end - time.monotonic()
+            if not self._entry(workspace.address, first, last, *inputs, left, *outputs):
+                raise Refused
             pool.idle.append(workspace)
 
-        firsts = iter(range(0, count, share))
-        helpers = min(threads or _cores(), -(-count // share)) - 1
-        running = [_threads(os.getpid()).submit(work, firsts) for _ in range(helpers)]
-        work(firsts)
-        for future in running:
-            if not future.cancel():
-                future.result()
+        # Shares are whole groups of lanes, so the answers do not depend on the number of threads.
+        in_shares(work, count, LANES * -(-SHARE // self._group_size), threads)
         return results, gradients
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="mpcloop-batch")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mpcloop.engine.driver import tables
 from mpcloop.engine.driver.tables import SOLVED, STATUS, STATUSES
+from mpcloop.engine.inputs import weights
 from mpcloop.engine.topology import Topology
 from mpcloop.problem import Array, Model
 
@@ -178,8 +179,11 @@ class Solution:
         """Its shape is (actions, rows as given, forecasts)."""
         return self._by_forecast(self._rows()[..., 1:, :])
 
-    def product(self, dvalue: Array, daction: Array) -> Product:
+    def product(self, dvalue: Any = 0.0, daction: Any = 0.0) -> Product:
         """Differentiate dvalue·value + daction·action, from the gradients that are at hand."""
+        leading, size = self._result.shape[:-1], self._index.gradient_rows - 1
+        dvalue = weights(dvalue, leading, "dvalue")
+        daction = np.zeros((*leading, size)) + weights(daction, (*leading, size), "daction")
         seeded = np.einsum("...i,...ij->...j", daction, self._rows()[..., 1:, :])
         return self._product(seeded, dvalue, 0.0, daction, True)
 

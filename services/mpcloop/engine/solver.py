@@ -13,6 +13,7 @@ from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.predictor import PredictorRunner
 from mpcloop.engine.runner import Refused, Runner
 from mpcloop.engine.solution import Index, Product, Solution
+from mpcloop.engine.threads import thread_count
 from mpcloop.problem import Array, InputError, Model, Problem
 
 
@@ -102,7 +103,7 @@ class Solver:
             index.gradient_rows if gradients else 0,
             inputs.nonnegative(smoothing, "smoothing"),
             inputs.seconds(deadline),
-            inputs.threads(threads),
+            thread_count(threads),
         )
 
     def vjp(
@@ -135,7 +136,7 @@ class Solver:
         by_value = inputs.weights(dvalue, leading, "dvalue")
         state = old.take(index.states[0], -1)
         raw = state, forecast, theta, action, previous_action, constants, None, None, fixed
-        smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), inputs.threads(threads)
+        smoothing, threads = inputs.nonnegative(smoothing, "smoothing"), thread_count(threads)
         given = inputs.checked(self.model, axes, *raw)
         result, slopes = self._runner.run(given, old, 2, smoothing, math.inf, threads, seeds)
         again = Solution(index, result, slopes, action is not None)

@@ -123,7 +123,6 @@ class _Solved(torch.autograd.Function):
         daction, dvalue, dstates, dactions = (
             np.zeros(()) if s is None else _masked(s.cpu().double().numpy(), ok) for s in slopes
         )
-        daction = daction + np.zeros_like(solution.action)
         if dstates.ndim or dactions.ndim:
             dactions = dactions + np.zeros_like(solution.actions)
             dactions[:, 0] += daction

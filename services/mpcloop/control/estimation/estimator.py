@@ -9,11 +9,12 @@ import casadi as ca
 import numpy as np
 
 from mpcloop.control.estimation.horizon import estimation_problem
+from mpcloop.control.estimation.sliding import Slider
 from mpcloop.control.estimation.solver import WindowSolver
 from mpcloop.control.estimation.window import Window
 from mpcloop.control.situation import Situation
 from mpcloop.engine import Solution, Status, vectorize
-from mpcloop.engine.arrays import NOTHING, side_by_side
+from mpcloop.engine.arrays import NOTHING
 from mpcloop.problem import Array, InputError, Model, Problem, ProblemError
 
 
@@ -46,8 +47,7 @@ class Estimator:
             )
         self.schema, self.window, self._sensors = model.schema, Window(model), model.sensors
         self.solver = WindowSolver(estimation_problem(self.window))
-        self._function = self.window.advance()
-        self._advance = vectorize(self._function)
+        self._slide = Slider(self.window)
         self._bounded = bool(self.solver.schema.limits)
 
     def prepare(self) -> None:
@@ -83,10 +83,9 @@ class Estimator:
     def update(self, now: Situation, last: Estimate | None, gradients: bool = False) -> Estimate:
         """The same for checked arrays, or a batch of them. `now.state` is the measurement."""
         inputs, layout = self._inputs(now, last), self.window
-        window = self._advance(*inputs)
-        known, rows = side_by_side(inputs[-2], window[..., : layout.head]), layout.rows(window)
+        window, known = self._slide(*inputs)
+        rows = layout.rows(window)
         states = rows[..., layout.row.slices["state"]]
-        rows[..., :-1, layout.row.slices["following"]] = states[..., 1:, :]
         start = np.zeros((*window.shape[:-1], layout.states))
         problem = Situation(start, rows, known, None, now.constants, now.due, now.threads)
         solution = problem.solve(self.solver, gradients=gradients)
@@ -100,15 +99,14 @@ class Estimator:
 
     def skip(self, now: Situation, last: Estimate) -> Estimate:
         """Pass one step of which nothing is known but the action before it."""
-        window = self._advance(*self._inputs(now, last))
+        window, _ = self._slide(*self._inputs(now, last))
         return Estimate(self.window.column(window, "state")[..., -1, :], window)
 
     def _inputs(self, now: Situation, last: Estimate | None) -> tuple[Array, ...]:
-        seen, schema = now.state == now.state, self.schema
+        schema = self.schema
         return (
             np.zeros(self.window.size) if last is None else last.window,
-            seen,
-            np.where(seen, now.state, 0.0),
+            now.state,
             schema.guess if now.previous is None else now.previous,
             NOTHING if now.forecast is None else now.forecast[..., 0, :],
             schema.theta_initial if now.theta is None else now.theta,
@@ -128,11 +126,14 @@ class Estimator:
     def _slopes(self, problem: Situation, solution: Solution, inputs: tuple[Array, ...]) -> Array:
         rows = self.solver.last_state_by_theta(solution, problem)
         direct, belief = rows[..., : self.schema.theta.size], rows[..., self.schema.theta.size :]
-        return (direct + self._through_belief(*inputs, belief)).swapaxes(0, -2).copy()
+        last, reading, *others = inputs
+        seen = reading == reading
+        through = self._through_belief(last, seen, np.where(seen, reading, 0.0), *others, belief)
+        return (direct + through).swapaxes(0, -2).copy()
 
     @cached_property
     def _through_belief(self) -> Callable:
-        inputs, seed = self._function.sx_in(), ca.SX.sym("seed", self.window.head)
-        belief = self._function(*inputs)[: self.window.head]
+        inputs, seed = self._slide.function.sx_in(), ca.SX.sym("seed", self.window.head)
+        belief = self._slide.function(*inputs)[: self.window.head]
         by_theta = ca.jacobian(belief, inputs[-2]).T @ seed
         return vectorize(ca.Function("through_belief", [*inputs, seed], [ca.densify(by_theta)]))

@@ -1,13 +1,12 @@
 """`Rollout`: the search of `turns`, as a policy for a simulator written in Python."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from mpcloop.control.rollout.turns import Choices, Plans, decide_in_turn, trials_of
-from mpcloop.problem import Array, InputError, checked_discount
+from mpcloop.problem import Array, InputError, checked_discount, whole_number
 
 
 class Rollout:
@@ -31,11 +30,9 @@ class Rollout:
         terminal: Callable[[Any], float] = lambda state: 0.0,
         seed: int | None = None,
     ) -> None:
-        for field, count in (("horizon", horizon), ("samples", samples)):
-            if not isinstance(count, Integral) or count < 1:
-                raise InputError(field, f"expected a whole number of at least 1, got {count!r:.60}")
         self._step, self._base, self._options, self._terminal = step, base, options, terminal
-        self._horizon, self._samples, self._discount = horizon, samples, checked_discount(discount)
+        self._horizon = whole_number(horizon, "horizon")
+        self._samples, self._discount = whole_number(samples, "samples"), checked_discount(discount)
         self._rng = np.random.default_rng(seed)
         self.evaluations = 0  # of candidates, in the last call
 

@@ -20,7 +20,7 @@ from mpcloop.engine import Product, Solution
 from mpcloop.engine.arrays import NOTHING
 from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.solution import Index
-from mpcloop.problem import Array, Indices, InputError, Model, Problem, Schema
+from mpcloop.problem import Array, Indices, InputError, Model, Problem, Schema, whole_number
 
 REVISIONS = 2
 REVISED_STAGES = 3
@@ -61,11 +61,10 @@ class DiscreteSolver(Solver):
         self, problem: Problem | Model, *, base: Policy | None = None, revisions: int | None = None
     ) -> None:
         super().__init__(problem)
-        if revisions is not None and (not isinstance(revisions, int) or revisions < 0):
-            raise InputError("revisions", f"expected a whole number, got {revisions!r:.60}")
+        revisions = None if revisions is None else whole_number(revisions, "revisions", least=0)
         self._policy, self.base = base, BasePolicy(self.model, base)
         cheap = self.base.prices and base is None
-        self.revisions = int(REVISIONS * cheap if revisions is None else revisions)
+        self.revisions = REVISIONS * cheap if revisions is None else revisions
         counts, self._shape = self.base.rules.counts, self._index.actions.shape
         self.discrete = counts > 0
         self._trials = trials_of(counts, min(REVISED_STAGES, self.schema.horizon))

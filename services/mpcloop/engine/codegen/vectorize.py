@@ -41,7 +41,7 @@ class Vectorized:
             raise ValueError(f"expected inputs of sizes {sizes}, got shapes {shapes}")
         rows = np.concatenate(arrays) if shapes == self._shapes else side_by_side(*arrays)
         results = np.empty((*rows.shape[:-1], self._ends[-1]))
-        _evaluate(self.kernel, self.size, math.prod(rows.shape[:-1]), rows.ravel(), results.ravel())
+        evaluate(self.kernel, self.size, math.prod(rows.shape[:-1]), rows.ravel(), results.ravel())
         if len(self._ends) == 1:
             return results
         return tuple(results[..., start:end] for start, end in pairwise([0, *self._ends]))
@@ -69,16 +69,17 @@ def vectorize(function: ca.Function) -> Vectorized:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _evaluate(kernel: int, size: int, count: int, flat_rows: Array, flat_results: Array) -> None:
+def evaluate(kernel: int, size: int, count: int, flat_rows: Array, flat_results: Array) -> None:
+    """Run a `Vectorized`'s kernel on `count` rows, from Python or from compiled code."""
     if not count:
         return
     memory = aligned_zeros(size)
     taken, given = len(flat_rows) // count, len(flat_results) // count
     for first in range(0, count, LANES):
         for lane in range(LANES):
-            row = min(first + lane, count - 1)
+            row = flat_rows[min(first + lane, count - 1) * taken :]
             for i in range(taken):
-                memory[i * LANES + lane] = flat_rows[row * taken + i]
+                memory[i * LANES + lane] = row[i]
         call_once(kernel, memory)
         for lane in range(min(LANES, count - first)):
             for i in range(given):
