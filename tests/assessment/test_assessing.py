@@ -15,7 +15,7 @@ from tests.benchmarks.dynamic_programming import NOISE, START, scalar
 @pytest.fixture(autouse=True)
 def little_tuning(monkeypatch):
     monkeypatch.setattr(assessing, "ROUNDS", 1)
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 30_000)
+    monkeypatch.setattr("mpcloop.learning.budget.MOST_SOLVES", 30_000)
 
 
 def test_a_quadratic_cost_has_little_to_gain_in_spite_of_its_spread():

@@ -92,7 +92,7 @@ def test_train(run, features):
 
 def test_assess_works_from_measurements(run, monkeypatch):
     monkeypatch.setattr(assessing, "ROUNDS", 1)
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 3000)
+    monkeypatch.setattr("mpcloop.learning.budget.MOST_SOLVES", 3000)
     log(ASSESSED)
     output = run(ASSESSED, "assess", "--store", "store.db")
     with Loop(problem_with(*ASSESSED), method="fit") as loop:

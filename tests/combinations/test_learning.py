@@ -63,7 +63,7 @@ def test_the_lqr_methods_take_only_a_regulator(method):
 
 @pytest.mark.parametrize(("method", "names"), CASES)
 def test_features_and_methods_work_together(method, names, monkeypatch):
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 3000)
+    monkeypatch.setattr("mpcloop.learning.budget.MOST_SOLVES", 3000)
     features = LARGE.get(names) or names.split()
     with Loop(problem_with(*features), method=method) as loop:
         for _ in range(1 + (method in STEPPING and "predictor" not in features)):

@@ -3,15 +3,15 @@ import numpy as np
 from mpcloop import Loop, Problem
 from mpcloop.examples import linear
 from mpcloop.learning import Simulator, Twin
-from mpcloop.learning.search import affordable
+from mpcloop.learning.budget import affordable
 from mpcloop.learning.space import Space
 from tests.learning.plants import equations_of, transitions
 
 
-def heater(**options):
+def heater(trim=False, **options):
     problem = Problem("heater", horizon=30)
     heat, power = problem.state("heat"), problem.action("power", **options)
-    problem.step(heat=0.9 * heat + power)
+    problem.step(heat=0.9 * heat + power + (problem.action("trim", bounds=(0, 1)) if trim else 0))
     problem.cost(track=(heat - 5) ** 2)
     return problem.build()
 
@@ -20,8 +20,13 @@ def test_the_budget_counts_the_rollout_behind_a_discrete_action():
     assert affordable(heater(values=[0, 1]), 5) < affordable(heater(bounds=(0, 1)), 5) / 10
 
 
+def test_the_budget_counts_a_solve_for_each_candidate_beside_a_continuous_action():
+    few, many = (affordable(heater(trim=True, values=[*range(n)])) for n in (2, 12))
+    assert many < few / 4
+
+
 def test_a_search_far_beyond_the_budget_gives_way_to_gradient_steps(monkeypatch):
-    monkeypatch.setattr("mpcloop.learning.search.MOST_SOLVES", 300)
+    monkeypatch.setattr("mpcloop.learning.budget.MOST_SOLVES", 300)
     run, tried = Simulator.run, []
 
     def counted(self, thetas, scenarios):

@@ -11,9 +11,9 @@ from mpcloop.control.limits import TOLERANCE
 from mpcloop.dp.laws import Law
 from mpcloop.engine import vectorize
 from mpcloop.learning import Simulator, Twin, draw
+from mpcloop.learning.budget import affordable
 from mpcloop.learning.equations import previous_or_same
 from mpcloop.learning.scenarios import usual_length
-from mpcloop.learning.search import affordable
 from mpcloop.learning.simulation import Step
 from mpcloop.problem import Array, Indices, Model
 
@@ -38,7 +38,7 @@ class Trials:
     def __init__(self, twin: Twin, start: Law | None, logs: bool, rng: np.random.Generator) -> None:
         self._twin, self._logs, self._schema = twin, logs, twin.equations.schema
         self._bounds = vectorize(twin.equations.model.action_bounds)
-        solves = affordable(twin.equations.model, iterations=10) / 2
+        solves = affordable(twin.equations.model) / 2
         count = GROUPS * int(np.clip(solves / usual_length(twin) / GROUPS, 2, MOST_IN_GROUP))
         self.scenarios = draw(twin, rng, count, GROUPS * logs)
         if start:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcloop.learning.budget import affordable
 from mpcloop.learning.scenarios import draw, follows_forecasts, usual_length
 from mpcloop.learning.simulation import Simulator
 from mpcloop.problem import Array
 
 GROUPS = 24  # bootstraps of the data
-STEPS = 12_000  # simulated, for each θ
+STEPS = 12_000  # simulated for each θ, unless solves are dear
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,8 @@ class Comparison:
 
 def compare(simulator: Simulator, thetas: Array, rng: np.random.Generator) -> Comparison:
     data, length = simulator.twin.data, usual_length(simulator.twin)
-    each = max(2, round(STEPS / length / GROUPS))
+    steps = min(STEPS, affordable(simulator.twin.equations.model))
+    each = max(2, round(steps / length / GROUPS))
     scenarios = draw(simulator.twin, rng, each * GROUPS, GROUPS)
     outcome = simulator.run(thetas, scenarios)
     costs = np.minimum(outcome.cost, 1e100)

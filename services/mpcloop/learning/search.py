@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 from cmaes import CMA
 
+from mpcloop.learning.budget import affordable
 from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.simulation import Outcome, Simulator
 from mpcloop.learning.space import Space
 from mpcloop.learning.transitions import Transitions
-from mpcloop.problem import Array, Model
+from mpcloop.problem import Array
 
 BREACH = 100.0  # the price of a broken hard limit or a failed solve, in deviations of the cost
-WORK = 2.2e10
-MOST_SOLVES = 600_000
-ROLLOUT = 150  # what deciding discrete actions adds to a solve, in iterations
 POPULATION = 16
 GENERATIONS = 16
 FEWEST_SCENARIOS = 3
@@ -86,15 +84,6 @@ class Search:
         return replace(
             logged, state=last.state, action=last.decision.action, previous_action=last.previous
         )
-
-
-def affordable(model: Model, iterations: float) -> float:
-    """Return the solves that take about two seconds. It is counted, so that a seed repeats."""
-    schema = model.schema
-    iterations += ROLLOUT * any(values is not None for values in schema.values)
-    size = schema.states.size + schema.actions.size
-    stage = 100 + model.program.stage.function.n_instructions() + size**3 / 4
-    return min(WORK / (7000 + (iterations + 1) * schema.horizon * stage), MOST_SOLVES)
 
 
 def _trouble(outcome: Outcome) -> Array:

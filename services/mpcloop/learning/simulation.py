@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpcloop.control import Decision, Memory
+from mpcloop.learning.budget import affordable
 from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.twin import Moment, Twin
 from mpcloop.problem import Array, Indices
@@ -111,7 +112,8 @@ class Simulator:
     def price_states(self, theta: Array, rng: np.random.Generator) -> None:
         """Set `slope` to the mean gradient of θ's cost-to-go, from runs that start nearby."""
         moved = np.flatnonzero(~self.schema.periodic)
-        runs = min(PRICING_RUNS, PRICING_STEPS // usual_length(self.twin))
+        steps = min(PRICING_STEPS, int(affordable(self.twin.equations.model) / 2))
+        runs = min(PRICING_RUNS, steps // usual_length(self.twin))
         scenarios = draw(self.twin, rng, max(4, runs // max(2, 2 * len(moved))))
         *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
         start, going = scenarios.start.copy(), ~self.twin.endings.reached(last.next_state)
