@@ -90,6 +90,12 @@ class Shortcut:
         self._zeros = _zeros(model)
         self._plain = self._remembered is None and not schema.constants.size + len(self._zeros)
 
+    def with_history(self, sent: Any) -> Array:
+        history = self._schema.history
+        if history and _is_flat(sent, len(history.sent)):
+            return history.complete(sent)
+        return self._schema.state_of(sent)
+
     def take(
         self,
         state: Any,

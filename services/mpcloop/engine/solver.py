@@ -61,7 +61,7 @@ class Solver:
         if smoothing != 0:
             smoothing = inputs.nonnegative(smoothing, "smoothing")
         if self._sent_index and self.schema.omits_history(state):
-            index, state = self._sent_index, self.schema.state_of(state)
+            index, state = self._sent_index, self._shortcut.with_history(state)
         raw = state, forecast, theta, action, previous_action, constants, toward, pull
         rows = index.gradient_rows if gradients else 0
         if fixed is None and (given := self._shortcut.take(*raw)):
