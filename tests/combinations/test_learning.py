@@ -25,7 +25,7 @@ STEPPING = ["q-learning", "policy-gradient"]  # their first round proposes only 
 
 # A round of tuning on a large problem takes many seconds, so the other methods get smaller ones.
 _WIDE = "periodic moving constant terminal vector equality resting objective steady rate"
-_MIXING = {"vector", "equality", "resting"}  # beside continuous actions, rollout is far slower
+_MIXING = {"vector", "equality", "resting"}  # their continuous actions slow a rollout
 CASES = [("fit", name) for name in LARGE if name != "discrete"]
 CASES += [("fit", " ".join(name for name in LARGE["discrete"] if name not in _MIXING))]
 CASES += [

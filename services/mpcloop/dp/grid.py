@@ -14,8 +14,9 @@ from mpcloop.dp.actions import ActionSearch
 from mpcloop.dp.lattice import Lattice
 from mpcloop.dp.laws import noise_law
 from mpcloop.dp.process import Chain, Policy, Process, Result
-from mpcloop.dp.resources import check_memory, in_shares, thread_count
+from mpcloop.dp.resources import check_memory
 from mpcloop.engine import vectorize
+from mpcloop.engine.threads import in_shares, thread_count
 from mpcloop.problem import Array, InputError, Model, Problem
 
 MOST_STATES = 4

@@ -9,8 +9,8 @@ from scipy.sparse.linalg import spsolve
 
 from mpcloop.dp.pairs import Pairs, state_numbers
 from mpcloop.dp.process import Chain, Policy, Process
-from mpcloop.dp.resources import in_shares, thread_count
 from mpcloop.dp.sweeps import arrays, follow, improve
+from mpcloop.engine.threads import in_shares, thread_count
 from mpcloop.problem import Array, InputError, checked_discount
 from mpcloop.problem.fields import numbers
 
