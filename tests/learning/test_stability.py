@@ -117,3 +117,14 @@ def test_a_delay_and_a_table_are_part_of_the_loop():
     assert check.radii(np.array([-1.21])) == approx(1.1)  # the roots of z² − z + 1.21
     assert not check.objection(np.array([-0.5]))
     assert not check.rescues(np.array([-0.5]), np.array([-1.21]))
+
+
+def test_discrete_actions_are_judged_by_their_relaxed_gain():
+    problem = Problem("switched", horizon=1)
+    x, u = problem.state("x"), problem.action("u", values=[-1, 0, 1])
+    problem.step(x=2 + problem.learnable("a", 1.0) * (x - 2) + u)
+    problem.cost(follow=(u - problem.learnable("gain", -0.5) * (x - 2)) ** 2)
+    problem.steady_state({"x": 2}, {"u": 0})
+    check = stability(logged(1000, a=1.2), problem)
+    assert check.objection(np.array([1.2, -0.5])) is None
+    assert "unstable" in check.objection(np.array([1.2, -0.1]))

@@ -2,6 +2,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from functools import partial
 
 import grpc
@@ -9,7 +10,7 @@ import httpx
 import pytest
 
 from mpcloop import Solver
-from mpcloop.examples import linear
+from mpcloop.examples import heat_pumps, linear
 from mpcloop.solver import dispatch, quotas
 from mpcloop_client import InvalidInput, Overloaded, connect
 from mpcloop_client import mpcloop_pb2 as pb
@@ -126,3 +127,17 @@ def test_a_slow_solve_whose_caller_hangs_up_harms_nothing(server, client, group,
     release.set()
     wait_until(lambda: server._dispatcher.solves.used == 0)
     assert client.solve("linear", STATE, group=group).ok
+
+
+def test_a_rollout_that_the_quick_try_cut_short_is_done_again(monkeypatch):
+    """Of 10 s, a search may take 6, and the answer may still come within the solve's 7."""
+    problem, plant = heat_pumps.build(6, 8), heat_pumps.Plant(0, 6)
+    expected = Solver(problem).solve(plant.state, forecast=plant.forecast(8))
+    with replica(problems=[problem]) as server:
+        request = SolveRequest(problem.name, "default", plant.state, plant.forecast(8))
+        server.service.solve(request)
+        monkeypatch.setitem(dispatch.QUICK_SECONDS, SolveRequest, 10.0)
+        for elapsed, kept in ((4.0, True), (6.5, False)):
+            monkeypatch.setattr(dispatch, "perf_counter", iter([0.0, elapsed]).__next__)
+            answer = server._dispatcher.solve_at_once(replace(request))
+            assert answer[0].value == expected.value if kept else answer is None

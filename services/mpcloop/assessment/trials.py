@@ -95,9 +95,7 @@ class Trials:
     @property
     def _bounded(self) -> list[str]:
         schema = self._schema
-        return [
-            name for name, at in schema.actions.slices.items() if schema.values[at.start] is None
-        ]
+        return [name for name, at in schema.actions.slices.items() if not schema.discrete[at.start]]
 
     def _activity(self, step: Step, theta: Array) -> Array:
         """Return (B, 2·names): whether each is active, and whether it is broken."""

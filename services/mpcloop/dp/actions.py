@@ -28,7 +28,7 @@ class ActionSearch:
             advice = "give it bounds, or a range as in actions={NAME: (low, high)}"
             raise InputError("actions", f"{schema.actions.labels[i]} has no finite range: {advice}")
 
-        continuous = np.array([values is None for values in schema.values])
+        continuous = ~schema.discrete
         points = SCANNED[min(continuous.sum(), len(SCANNED)) - 1]
         axes = [
             np.linspace(low, high, points) if values is None else values

@@ -182,7 +182,7 @@ def _fixed(model: Model, fixed: Any, axes: int) -> Array:
     if plan.shape[-2:] != shape or plan.ndim > 2 + axes:
         raise InputError("fixed", f"expected the shape {shape}, got {plan.shape}")
     allowed = (plan >= schema.action_lower) & (plan <= schema.action_upper)
-    allowed &= [values is not None for values in schema.values]
+    allowed &= schema.discrete
     if not (allowed | np.isnan(plan)).all():
         raise InputError("fixed", "it must be NaN but for discrete actions, and inside their range")
     return plan

@@ -11,7 +11,7 @@ EVALUATION = 50  # what each candidate adds, where continuous actions have to be
 def affordable(model: Model, iterations: float = 10) -> float:
     schema = model.schema
     counts = [len(values) for values in schema.values if values is not None]
-    if len(counts) == schema.actions.size:
+    if schema.discrete.all():
         iterations += ROLLOUT
     elif counts:
         iterations += EVALUATION * (1 + sum(counts) - len(counts))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpcloop.control import Controller, Decision, Memory
 from mpcloop.control.limits import TOLERANCE
-from mpcloop.engine import vectorize
+from mpcloop.engine import Solver, vectorize
 from mpcloop.learning.angles import short_way
 from mpcloop.learning.hidden.sensing import Observer
 from mpcloop.learning.transitions import Transitions
@@ -76,6 +76,11 @@ class Equations:
     @cached_property
     def limits(self) -> Callable:
         return vectorize(self.model.limits)
+
+    @cached_property
+    def continuous(self) -> Solver:
+        """The solver with any discrete actions free between their values, so that they slope."""
+        return Solver(self.model) if self.schema.discrete.any() else self.controller.solver
 
     def evaluate(self, data: Transitions, theta: Array) -> tuple[Array, Array]:
         """Return the model's error in each next state, and each step's declared cost terms."""

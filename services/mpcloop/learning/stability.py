@@ -66,7 +66,7 @@ class Stability:
     def radii(self, theta: Array) -> Array:
         """Return the closed loop's spectral radius on each model; NaN where there is none."""
         state, action, forecast = self._point
-        solution = self._twin.equations.controller.solver.solve_batch(
+        solution = self._twin.equations.continuous.solve_batch(
             np.tile(state, (MODELS, 1)),
             forecast=forecast[None],
             theta=theta,

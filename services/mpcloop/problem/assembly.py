@@ -60,7 +60,7 @@ def assemble(
 ) -> Program:
     nodes, actions = branching(d), d.u.numel()
     remembered = list(range(actions)) if d.disturbances else remembered_actions(d)
-    discrete = [i for i, values in enumerate(schema.values) if values is not None]
+    discrete = np.flatnonzero(schema.discrete).tolist()
     previous, limits = ca.SX.sym("previous", len(remembered)), ca.SX.sym("fixed", len(discrete), 2)
     x, p = column([d.x, previous, spread.entries]), column([d.p, ca.vec(limits)])
     y, p_next = ca.SX.sym("y", x.numel()), ca.SX.sym("p_next", p.numel())

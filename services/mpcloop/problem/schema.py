@@ -111,6 +111,11 @@ class Schema:
         return hashlib.sha256(json.dumps(self.layout).encode()).hexdigest()[:16]
 
     @cached_property
+    def discrete(self) -> NDArray[np.bool_]:
+        """The entries of the action that have `values`."""
+        return np.array([values is not None for values in self.values])
+
+    @cached_property
     def in_noise(self) -> NDArray[np.bool_]:
         """The entries of θ that are fitted to the model's errors."""
         fitted = (Role.SCENARIO_VALUES, Role.SCENARIO_WEIGHTS, Role.NOISE_FACTOR)

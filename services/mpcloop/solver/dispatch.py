@@ -11,6 +11,7 @@ from functools import partial
 from time import perf_counter, thread_time
 from typing import TypeVar
 
+from mpcloop.control.rollout import SEARCH_SHARE
 from mpcloop.solver import quotas
 from mpcloop.solver.service import Service, Solved
 from mpcloop.solver.steps import SOLVING_SHARE, Answer
@@ -18,6 +19,7 @@ from mpcloop_client.messages import ControlRequest, SolveRequest
 
 # A solve gets less: one caller may send many at once, and other threads can use other cores.
 QUICK_SECONDS = {ControlRequest: 0.002, SolveRequest: 0.0005}
+ROOM = 0.7  # of that time: a slow request must be this quick before it is tried there again
 STEP_THREADS = 32
 
 T = TypeVar("T")
@@ -75,11 +77,19 @@ class Dispatcher:
         deadline = quotas.seconds(asked)
         request.deadline = min(deadline, quick)
         answer = work(request)
-        if perf_counter() - started < SOLVING_SHARE * quick or deadline <= quick:
+        if perf_counter() - started < self._unhurried(request) or deadline <= quick:
             return answer
         request.deadline = asked
         self._slow.add(kind)
         return None
+
+    def _unhurried(self, request: Request) -> float:
+        """Return the seconds within which a quick try cannot have been cut short.
+
+        A rollout stops early and still counts as solved, so its answer does not tell.
+        """
+        searches = self.service.served(request.problem).searches
+        return QUICK_SECONDS[type(request)] * SOLVING_SHARE * (SEARCH_SHARE if searches else 1)
 
     def _answer_by(self, due: float, request: ControlRequest) -> Answer:
         # Time in the queue counts, so an overloaded worker sheds load by falling back.
@@ -89,7 +99,7 @@ class Dispatcher:
     def _measure(self, work: Callable[[Request], T], request: Request) -> T:
         started = thread_time()
         answer = work(request)
-        quick = thread_time() - started < QUICK_SECONDS[type(request)] / 2
+        quick = thread_time() - started < ROOM * self._unhurried(request)
         (self._slow.discard if quick else self._slow.add)((type(request), request.problem))
         return answer
 

@@ -21,6 +21,7 @@ class Served:
         self.controller = Controller(problem)
         self.schema = self.controller.schema
         self.reader, self.codec = Reader(self.schema), MemoryCodec(self.controller)
+        self.searches = bool(self.schema.discrete.any())
 
     def describe(self, version: Version) -> Description:
         schema = self.schema

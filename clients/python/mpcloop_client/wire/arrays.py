@@ -11,6 +11,8 @@ from mpcloop_client.errors import InvalidInput
 from mpcloop_client.messages import DETAILS, Array, Details, Values
 
 DOUBLES = np.dtype("<f8")
+FEW = 48  # numbers: so many are quicker one by one than as a block
+VALUES_TAG = b"\x0a"
 M = TypeVar("M", bound=Message)
 
 
@@ -34,7 +36,11 @@ def write(values: Values, message: pb.Array) -> None:
 
 def write_listed(array: Array, message: pb.Array) -> None:
     """For replies, since any language and grpcurl can read a list."""
-    message.values.extend(array.ravel().tolist())
+    if array.size <= FEW:
+        message.values.extend(array.ravel().tolist())
+    else:  # on the wire, a list differs from packed doubles only by its tag
+        write(array.ravel(), block := pb.Array())
+        message.MergeFromString(VALUES_TAG + block.SerializeToString()[1:])
     message.shape.extend(array.shape)
 
 
@@ -47,15 +53,17 @@ def read(array: pb.Array, field: str) -> Values:
 
 
 def _numbers(array: pb.Array, field: str) -> Array:
-    data, shape = array.packed, array.shape
-    if len(data) % 8 or (data and array.values):
+    data, listed, shape = array.packed, array.values, array.shape[:]
+    if len(data) % 8 or (data and listed):
         raise InvalidInput(f"{field}: expected either `values` or whole `packed` doubles")
-    # A bytearray is writable and aligned, as compiled code expects.
-    flat = np.frombuffer(bytearray(data), DOUBLES) if data else np.array(array.values[:], float)
+    if data:  # a bytearray is writable and aligned, as compiled code expects
+        flat = np.frombuffer(bytearray(data), DOUBLES)
+    else:
+        flat = np.array(listed if len(listed) > FEW else listed[:], float)
     if not shape:
         return flat
     try:
-        return flat.reshape(shape[:])
+        return flat.reshape(shape)
     except ValueError:
         raise InvalidInput(f"{field}: {flat.size} numbers do not fit shape {shape[:6]}") from None
 

@@ -36,7 +36,7 @@ class Solver(engine.Solver):
 
     def __new__(cls, problem: Problem | Model | None = None, **options: Any) -> "Solver":
         model = problem.build() if isinstance(problem, Problem) else problem
-        discrete = isinstance(model, Model) and any(v is not None for v in model.schema.values)
+        discrete = isinstance(model, Model) and model.schema.discrete.any()
         for name in () if discrete else options:
             raise InputError(name, "is for discrete actions, and this problem has none")
         return super().__new__(DiscreteSolver if discrete else cls)

@@ -39,7 +39,7 @@ class TwinTuning(Method):
         searched, supported = self._parameters(len(lesson.data))
         if search.too_dear:
             searched = searched[:0]
-        if all(values is not None for values in self.schema.values):
+        if self.schema.discrete.all():
             supported = searched  # discrete actions have no gradient to follow
         many = len(supported) > len(searched)
         visited = search.visited(theta, 32)
