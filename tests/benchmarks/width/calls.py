@@ -37,9 +37,14 @@ def over_network(mark):
     columns = {
         "gRPC step": (f"gRPC step{mark}", "empty stream", f"step{mark}"),
         "asyncio step": (f"asyncio step{mark}", "empty asyncio", f"step{mark}"),
-        "HTTP step": (f"HTTP step{mark}", "empty POST", f"step{mark}"),
+        "HTTP step": (f"HTTP step{mark}", "empty POST", f"parsed step{mark}", f"step{mark}"),
         "gRPC `Solve`": (f"gRPC solve{mark}", "empty call", f"cold solve{mark}"),
-        "HTTP `solve`": (f"HTTP solve{mark}", "empty POST", f"cold solve{mark}"),
+        "HTTP `solve`": (
+            f"HTTP solve{mark}",
+            "empty POST",
+            f"parsed solve{mark}",
+            f"cold solve{mark}",
+        ),
         "`SolveBatch`": (f"gRPC batch{mark}", "empty batch", f"threaded batch{mark}"),
     }
     return {name + mark: calls for name, calls in columns.items()}

@@ -93,6 +93,7 @@ class Network:
 
         def calls(gradients):
             plant, memory = client.plant(name, f"grpc-{gradients}", deadline=60), None
+            replies = {}
             waiting = self.runner.run(self._aio.plant(name, f"aio-{gradients}", deadline=60))
             stack.callback(plant.close)
             stack.callback(lambda: self.runner.run(waiting.close()))
@@ -102,7 +103,8 @@ class Network:
 
             def post(route, **body):
                 path = f"/v1/problems/{name}/{route}"
-                return _post(self._ours, path, gradients=gradients, **body)
+                replies[route] = _post(self._ours, path, gradients=gradients, **body)
+                return json.loads(replies[route])
 
             def http_step(state):
                 nonlocal memory
@@ -117,6 +119,8 @@ class Network:
                 "HTTP step": http_step,
                 "gRPC solve": lambda state: client.solve(name, state, gradients=gradients),
                 "HTTP solve": lambda state: post("solve", state=state.tolist())["action"],
+                "parsed step": lambda _: json.loads(replies["step"]),
+                "parsed solve": lambda _: json.loads(replies["solve"]),
                 "gRPC batch": lambda states: client.solve_batch(name, states, gradients=gradients),
             }
 
@@ -158,4 +162,4 @@ def both_ways(calls):
 
 def _post(connection, path, **body):
     connection.request("POST", path, json.dumps(body).encode())
-    return json.loads(connection.getresponse().read())
+    return connection.getresponse().read()
