@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from mpcloop import Solver
+from mpcloop.control.rollout import SEARCH_SHARE
 from mpcloop.examples import heat_pumps, linear
 from mpcloop.solver import dispatch, quotas
 from mpcloop_client import InvalidInput, Overloaded, connect
@@ -129,15 +130,18 @@ def test_a_slow_solve_whose_caller_hangs_up_harms_nothing(server, client, group,
     assert client.solve("linear", STATE, group=group).ok
 
 
-def test_a_rollout_that_the_quick_try_cut_short_is_done_again(monkeypatch):
-    """Of 10 s, a search may take 6, and the answer may still come within the solve's 7."""
-    problem, plant = heat_pumps.build(6, 8), heat_pumps.Plant(0, 6)
-    expected = Solver(problem).solve(plant.state, forecast=plant.forecast(8))
+def test_a_quick_try_is_kept_only_if_its_rollout_had_time_to_finish(monkeypatch):
+    problem, plant, deadlines = heat_pumps.build(6, 8), heat_pumps.Plant(0, 6), []
     with replica(problems=[problem]) as server:
-        request = SolveRequest(problem.name, "default", plant.state, plant.forecast(8))
+        request = SolveRequest(problem.name, "default", plant.state, plant.forecast(8), deadline=60)
         server.service.solve(request)
         monkeypatch.setitem(dispatch.QUICK_SECONDS, SolveRequest, 10.0)
-        for elapsed, kept in ((4.0, True), (6.5, False)):
-            monkeypatch.setattr(dispatch, "perf_counter", iter([0.0, elapsed]).__next__)
-            answer = server._dispatcher.solve_at_once(replace(request))
-            assert answer[0].value == expected.value if kept else answer is None
+        solution = server.service.solution
+        monkeypatch.setattr(
+            server.service, "solution", lambda r: deadlines.append(r.deadline) or solution(r)
+        )
+        kept = []
+        for elapsed in range(1, 20):
+            monkeypatch.setattr(dispatch, "perf_counter", iter([0, elapsed / 2]).__next__)
+            kept += [elapsed / 2] * bool(server._dispatcher.solve_at_once(replace(request)))
+    assert 0 < max(kept) < SEARCH_SHARE * min(deadlines)

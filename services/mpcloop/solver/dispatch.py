@@ -19,7 +19,6 @@ from mpcloop_client.messages import ControlRequest, SolveRequest
 
 # A solve gets less: one caller may send many at once, and other threads can use other cores.
 QUICK_SECONDS = {ControlRequest: 0.002, SolveRequest: 0.0005}
-ROOM = 0.7  # of that time: a slow request must be this quick before it is tried there again
 STEP_THREADS = 32
 
 T = TypeVar("T")
@@ -74,22 +73,16 @@ class Dispatcher:
         if kind in self._slow or not self._knows_theta(request):
             return None
         started, asked, quick = perf_counter(), request.deadline, QUICK_SECONDS[type(request)]
-        deadline = quotas.seconds(asked)
-        request.deadline = min(deadline, quick)
+        # A rollout that is cut short still counts as solved, so its search must get all that time.
+        searches = self.service.served(request.problem).searches
+        deadline, allowed = quotas.seconds(asked), quick / (SEARCH_SHARE if searches else 1)
+        request.deadline = min(deadline, allowed)
         answer = work(request)
-        if perf_counter() - started < self._unhurried(request) or deadline <= quick:
+        if perf_counter() - started < SOLVING_SHARE * quick or deadline <= allowed:
             return answer
         request.deadline = asked
         self._slow.add(kind)
         return None
-
-    def _unhurried(self, request: Request) -> float:
-        """Return the seconds within which a quick try cannot have been cut short.
-
-        A rollout stops early and still counts as solved, so its answer does not tell.
-        """
-        searches = self.service.served(request.problem).searches
-        return QUICK_SECONDS[type(request)] * SOLVING_SHARE * (SEARCH_SHARE if searches else 1)
 
     def _answer_by(self, due: float, request: ControlRequest) -> Answer:
         # Time in the queue counts, so an overloaded worker sheds load by falling back.
@@ -99,7 +92,7 @@ class Dispatcher:
     def _measure(self, work: Callable[[Request], T], request: Request) -> T:
         started = thread_time()
         answer = work(request)
-        quick = thread_time() - started < ROOM * self._unhurried(request)
+        quick = thread_time() - started < QUICK_SECONDS[type(request)] / 2
         (self._slow.discard if quick else self._slow.add)((type(request), request.problem))
         return answer
 
