@@ -8,7 +8,7 @@ NOTHING = np.zeros(0)
 
 
 def finite(array: Array) -> bool:
-    return np.count_nonzero(np.isfinite(array)) == array.size
+    return False not in np.isfinite(array).tobytes()  # a byte for each entry
 
 
 def side_by_side(*parts: Array) -> Array:

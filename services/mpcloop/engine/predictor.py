@@ -27,9 +27,13 @@ class PredictorRunner:
 
         labels, states = schema.states.labels, predictor.chain.schema.states
         self._pending = states.slices[PENDING]
-        self._copies = np.equal.outer(states.labels, labels).astype(float)
-        self._inside, self._outside = np.nonzero(self._copies)  # the states that both have
-        self._windowed = np.eye(self._nx)[predictor.window]
+        copies = np.equal.outer(states.labels, labels).astype(float)
+        self._inside, self._outside = np.nonzero(copies)  # the states that both have
+        # A last column of zeros gives the gradients that are zero, or NaN after a failure.
+        self._copies = np.c_[copies, np.zeros(states.size)]
+        self._weights = self._weight_places()
+        self._weighted = self._weights >= 0
+        self._start = self._start_sources(len(model.program.periods))
         self._planned = self._planned_states(schema)
         self._gains, causal = _gains(predictor, schema.horizon)
 
@@ -59,15 +63,17 @@ class PredictorRunner:
         if seeded := len(seeds):
             moved = self._moved_seeds(seeds)
             seeds = seeds[..., :size] + moved[..., :size]
+        window = state.take(self._predictor.window, axis=-1)
+        lifted = self._lifted(given, window)
         solved, slopes = self._inner.run(
-            self._lifted(given), old[..., :size], gradient_rows, smoothing, seconds, threads, seeds
+            lifted, old[..., :size], gradient_rows, smoothing, seconds, threads, seeds
         )
         results = np.empty((*state.shape[:-1], *self.index.shape))
         results[..., :size], results[..., size : size + self._nx] = solved, state[..., : self._nx]
         results[..., size:] = results.take(self._planned.ravel(), axis=-1)
         if slopes is None:
             return results, None
-        gradients = self._carried_back(slopes, given)
+        gradients = self._carried_back(slopes, given, window)
         if seeded:
             gradients[..., 1, self.index.by_state] += moved[..., size:]
             gradients[..., 1, self.index.by_action] += moved[..., self._chain.action]
@@ -91,14 +97,25 @@ class PredictorRunner:
             places[k, self._outside] = chain.states[k, self._inside]
         return places
 
-    def _lifted(self, given: Inputs) -> Inputs:
-        predictor, state, rows, theta = self._predictor, given.state, given.forecast, given.theta
-        phi, window = predictor.matrix(theta), state[..., predictor.window, None]
-        size, carried = predictor.chain.schema.states.size, state[..., self._nx :]
-        start = np.empty((*state.shape[:-1], size + carried.shape[-1]))
-        start[..., self._inside] = state.take(self._outside, -1)
-        free = (phi[..., : len(predictor.window)] @ window)[..., 0] + phi[..., -1]
-        start[..., self._pending], start[..., size:] = free, carried
+    def _start_sources(self, size: int) -> np.ndarray:
+        """Return where the chain's state lies in (Φ's free response, the engine's state)."""
+        outputs, own = self._predictor.shape[0], len(self._copies)
+        sources = np.empty(size, np.intp)
+        sources[own:] = outputs + self._nx + np.arange(size - own)  # what the engine carries
+        sources[self._inside], sources[self._pending] = outputs + self._outside, np.arange(outputs)
+        return sources
+
+    def _weight_places(self) -> np.ndarray:
+        """Return where θ holds each slope of the chain's state by the problem's, or else −1."""
+        predictor, places = self._predictor, np.full(self._copies.shape, -1)
+        phi = np.r_[predictor.place].reshape(predictor.shape)
+        places[self._pending, predictor.window] = phi[:, : len(predictor.window)]
+        return places
+
+    def _lifted(self, given: Inputs, window: Array) -> Inputs:
+        rows, theta, phi = given.forecast, given.theta, self._predictor.matrix(given.theta)
+        free = (phi[..., : window.shape[-1]] @ window[..., None])[..., 0] + phi[..., -1]
+        start = np.concatenate((free, given.state), axis=-1).take(self._start, axis=-1)
         stages = theta.take(self._gains, axis=-1)
         if rows.size:
             stages = side_by_side(rows.take(self._stages, axis=-2, mode="clip"), stages)
@@ -121,26 +138,20 @@ class PredictorRunner:
         sources[self._gains[causal]] = by_gains[causal]
         return sources
 
-    def _carried_back(self, slopes: Array, given: Inputs) -> Array:
+    def _carried_back(self, slopes: Array, given: Inputs, window: Array) -> Array:
         """Turn gradients by the chain's inputs (..., R, columns) into those by the problem's."""
-        predictor, chain, index = self._predictor, self._chain, self.index
-        out = np.empty((*slopes.shape[:-1], index.gradient_columns(given.forecast.shape[-2])))
-        by_start, window = slopes[..., chain.by_state], given.state.take(predictor.window, axis=-1)
-        by_free, phi = by_start[..., self._pending], predictor.matrix(given.theta)
-        outer = by_free[..., None] * window[..., None, None, :]
-        by_state = by_start @ self._copies + by_free @ phi[..., : window.shape[-1]] @ self._windowed
-        zero = 0 * by_start[..., :1]  # NaN after a failure
-        parts = [slopes, outer.reshape(*out.shape[:-1], -1), by_state, zero]
-        own = out[..., : index.by_action.stop]
-        np.concatenate(parts, axis=-1).take(self._sources, axis=-1, out=own, mode="clip")
-        if index.forecasts:
-            by_rows = slopes[..., chain.by_action.stop :].reshape(
-                *out.shape[:-1], -1, chain.columns
-            )
-            repeats = np.eye(given.forecast.shape[-2]).take(self._stages, axis=1, mode="clip")
-            by_forecast = repeats @ by_rows[..., : index.forecasts]
-            out[..., index.by_action.stop :] = by_forecast.reshape(*out.shape[:-1], -1)
-        return out
+        chain, forecasts, leading = self._chain, self.index.forecasts, slopes.shape[:-1]
+        by_start = slopes[..., chain.by_state]
+        outer = by_start[..., self._pending, None] * window[..., None, None, :]
+        lift = np.where(self._weighted, given.theta.take(self._weights, axis=-1), self._copies)
+        parts = slopes, outer.reshape(*leading, -1), by_start @ lift
+        own = np.concatenate(parts, axis=-1).take(self._sources, axis=-1)
+        if not forecasts:
+            return own
+        by_rows = slopes[..., chain.by_action.stop :].reshape(*leading, -1, chain.columns)
+        repeats = np.eye(given.forecast.shape[-2]).take(self._stages, axis=1, mode="clip")
+        by_forecast = (repeats @ by_rows[..., :forecasts]).reshape(*leading, -1)
+        return np.concatenate((own, by_forecast), axis=-1)
 
 
 def _gains(predictor: Predictor, horizon: int) -> tuple[np.ndarray, np.ndarray]:
