@@ -213,6 +213,22 @@ def test_one_plant_chooses_as_it_does_in_a_batch():
     assert all(same)
 
 
+@pytest.mark.parametrize("revisions", [0, 3])
+def test_one_plant_that_needs_solves_chooses_as_it_does_in_a_batch(revisions):
+    """Alone, it solves from compiled code, and keeps the results for the plans that come again."""
+    states = np.random.default_rng(0).uniform(0, 9, (40, 1))
+    solver = Solver(boiler(), revisions=revisions)
+    batch = solver.solve_batch(states)
+    assert batch.ok.all() and len(np.unique(batch.actions[..., 0], axis=0)) > 2
+    for state, expected in zip(states, batch, strict=True):
+        for gradients in (False, True):
+            alone = solver.solve(state, gradients=gradients)
+            assert np.array_equal(alone.actions[:, 0], expected.actions[:, 0])
+            assert alone.actions == pytest.approx(expected.actions, abs=1e-4)
+            assert alone.value == pytest.approx(expected.value, rel=1e-6)
+            assert alone.base_value == pytest.approx(expected.base_value, rel=1e-6)
+
+
 @pytest.mark.parametrize("count", [1, 4, 5])
 def test_gradients_have_the_rows_of_the_forecast_as_given(pumps, count):
     state, rows = np.array([19.5, 20.1, 21.0]), heat_pumps.Plant(0).forecast(5)[:count]

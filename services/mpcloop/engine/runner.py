@@ -44,12 +44,12 @@ class Pool:
 class Runner:
     def __init__(self, model: Model) -> None:
         program, sizes = model.program, model.program.stage.function.numel_in
-        self.topology, self._entry = Topology(program), compiled_entry()
+        self.topology, (self._entry, self.entry_address) = Topology(program), compiled_entry()
         mode = Mode.COLUMNS if sizes("x") + sizes("u") >= COLUMNS_FROM else Mode.NODES
-        self._alone = Pool(program, self.topology, mode)
+        self.alone = Pool(program, self.topology, mode)
         self._side_by_side = Pool(program, self.topology, Mode.PROBLEMS)
-        first = self._alone.take()
-        self._alone.idle.append(first)
+        first = self.alone.take()
+        self.alone.idle.append(first)
         self.result_offsets, self._group_size = first.result_offsets, first.size * LANES
         self._small = mode is Mode.NODES and self._group_size <= LANES_UP_TO
         self.index = Index.of(model, self.topology, self.result_offsets)
@@ -68,7 +68,7 @@ class Runner:
         if given.state.ndim > 1:
             return self._run_batch(given, old, gradient_rows, smoothing, seconds, threads, seeds)
         result, gradients, flat = np.empty(self.index.shape), None, NOTHING
-        rows, pool = len(given.forecast), self._alone
+        rows, pool = len(given.forecast), self.alone
         if gradient_rows:
             gradients = np.empty((gradient_rows, self.index.gradient_columns(rows)))
             flat = gradients.ravel()
@@ -96,7 +96,7 @@ class Runner:
         results, size = np.empty((count, *self.index.shape)), self.index.gradient_columns(rows)
         gradients = np.empty((count, gradient_rows, size)) if gradient_rows else None
         wide = 2 * count >= LANES and self._small
-        pool = self._side_by_side if wide else self._alone
+        pool = self._side_by_side if wide else self.alone
         if not pool.idle:  # compiling does not count against the deadline
             pool.idle.append(pool.take())
         end = time.monotonic() + seconds

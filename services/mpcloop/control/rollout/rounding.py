@@ -11,14 +11,12 @@ The kernel reads (u, x, p, next p, marks, θ, c) and writes (cost, breach, next 
 Each of its vector lanes follows one plant with one lean.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import overload
 
-from mpcloop.control.rollout.turns import Completion, Plans, compiled, complete
+from mpcloop.control.rollout.turns import Plans, compiled
 from mpcloop.engine.codegen.calling import OPTIONS, aligned_zeros, call_once
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.problem import Array, Indices
@@ -52,12 +50,6 @@ class Simulation(NamedTuple):
     forecast: Array
     theta: Array
     constants: Array
-
-
-@overload(complete, strict=False)
-def _compiled_complete(completion: Completion, moves: Array) -> Callable:
-    """Compiled code completes by (simulation, guide, leans)."""
-    return lambda completion, moves: round_plans(completion[0], moves, completion[1], completion[2])
 
 
 @compiled

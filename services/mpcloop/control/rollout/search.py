@@ -1,6 +1,6 @@
 """The search for a discrete plan: the base policy's, a rollout of its first stage, and revisions.
 
-Where a simulation prices a plan, all of this is one compiled call.
+All of this is one compiled call, except for a batch whose plans are priced by solves.
 """
 
 from collections.abc import Callable
@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload
 
+from mpcloop.control.rollout.pricing import Pricing, round_and_solve, row_for, solve_plans
 from mpcloop.control.rollout.rounding import Simulation, round_plans
 from mpcloop.control.rollout.turns import (
     PLACE,
     Choices,
     Plans,
     compiled,
+    complete,
     decide_in_turn,
-    keep_better,
+    keep_row,
 )
+from mpcloop.engine.codegen.calling import pasted
 from mpcloop.engine.codegen.library import source_digest
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.problem import Array, Indices
@@ -39,47 +42,74 @@ class Task(NamedTuple):
 Found = tuple[Array, Array, int]  # the best moves, the base plans' values, and the evaluations
 
 
-def search_by_simulation(*example: Simulation | Task) -> Callable[[Simulation, Task], Found]:
+def compiled_search(fill: Simulation | Pricing, task: Task) -> Callable:
     """Return the search for arguments of just these types, without numba's slow check of them."""
-    return _compiled_search().compile(tuple(map(numba.typeof, example)))
+    search = _compiled_searches()[type(fill)]
+    return search.compile((numba.typeof(fill), numba.typeof(task)))
 
 
 @cache
-def _compiled_search() -> Any:
-    digest = source_digest("control/rollout/*.py")  # numba itself watches only this one file
+def _compiled_searches() -> dict[type, Any]:
+    # numba itself watches only this one file
+    digest = "".join(map(source_digest, ("control/rollout/*.py", "engine/**/*.py")))
 
     @compiled
-    def search(simulation: Simulation, task: Task) -> Found:
+    def by_simulation(simulation: Simulation, task: Task) -> Found:
         leans = LEANS[:, : 1 if simulation.rules.follows_policy else LEANS.size].copy()
-        base = round_plans(simulation, task.given, task.guide, leans)
+        base = complete((simulation, task.guide, leans), task.given)
         rounds, evaluations = (leans, REVISING_LEANS.copy()), 1 + 0 * len(digest)
         return _improve(base, evaluations, simulation, task, simulation, rounds, LANES)
 
-    return search
+    @compiled
+    def by_solves(pricing: Any, task: Task) -> tuple[Found, int]:
+        """Also return the row of the best plan's result, or −1 if it has none."""
+        found = search_by_solves(pricing, task)
+        row, known = row_for(pricing.solves.plans, found[0])
+        return found, row if known else -1 + 0 * len(digest)
+
+    return {Simulation: by_simulation, Pricing: by_solves}
 
 
-def search_by_solves(simulation: Simulation, task: Task, price: Callable[[Plans], Plans]) -> Found:
+@overload(complete, strict=False)
+def _compiled_complete(completion: Any, moves: Array) -> Callable:
+    """Compiled code completes by (a `Simulation` or a `Pricing`, guide, leans)."""
+    fill = round_and_solve if completion[0].instance_class is Pricing else round_plans
+    return lambda completion, moves: fill(completion[0], moves, completion[1], completion[2])
+
+
+@pasted
+def search_by_solves(pricing: Pricing, task: Task) -> Found:
     """Each lean of the base takes a solve, so each plant goes on with only its best one."""
-
-    def fill(moves: Array, guide: Array, leans: Array) -> Plans:
-        return price(round_plans(simulation, moves, guide, leans))
-
-    every, plants = LEANS[0, : 1 if simulation.rules.follows_policy else None], len(task.given)
-    given = np.concatenate([task.given] * len(every))
-    rounded = round_plans(simulation, given, task.guide, every.repeat(plants)[:, None].copy())
-    base, *others = (
-        price(Plans(*(part[i * plants : (i + 1) * plants] for part in rounded)))
-        for i in range(len(every))
-    )
-    leans = np.full((plants, 1), every[0])
-    for lean, other in zip(every[1:], others, strict=True):
-        cost, breach = base.cost.copy(), base.breach.copy()
-        if keep_better(base, other, 0):
-            leans[(base.cost != cost) | (base.breach != breach)] = lean
-    return _improve(base, len(every), simulation, task, fill, (leans, leans), 1)
+    tries = 1 if pricing.simulation.rules.follows_policy else LEANS.size
+    given, leans = _with_each_lean(task.given, tries)
+    found = round_plans(pricing.simulation, given, task.guide, leans)
+    solve_plans(pricing, found, tries)
+    base, leans = _best_leans(found, leans, len(task.given))
+    return _improve(base, tries, pricing.simulation, task, pricing, (leans, leans), 1)
 
 
-@register_jitable
+@compiled
+def _with_each_lean(given: Array, tries: int) -> tuple[Array, Array]:
+    plants, places = given.shape
+    moves, leans = np.empty((tries * plants, places)), np.empty((tries * plants, 1))
+    for row in range(len(moves)):
+        leans[row, 0] = LEANS[0, row // plants]
+        for place in range(places):
+            moves[row, place] = given[row % plants, place]
+    return moves, leans
+
+
+@compiled
+def _best_leans(found: Plans, leans: Array, plants: int) -> tuple[Plans, Array]:
+    """Return each plant's best plan and its lean, in the place of its first."""
+    best = Plans(found.moves[:plants], found.cost[:plants], found.breach[:plants])
+    for row in range(plants, len(leans)):
+        if keep_row(best, row % plants, found, row):
+            leans[row % plants, 0] = leans[row, 0]
+    return best, leans[:plants]
+
+
+@pasted
 def _improve(
     best: Plans,
     evaluations: int,

@@ -13,11 +13,12 @@ import numpy as np
 
 from mpcloop import engine
 from mpcloop.control.rollout.base import BasePolicy, Policy
-from mpcloop.control.rollout.rounding import Simulation
-from mpcloop.control.rollout.search import Found, Task, search_by_simulation, search_by_solves
-from mpcloop.control.rollout.turns import PLACE, Plans, trials_of
+from mpcloop.control.rollout.pricing import Pricing, Solves
+from mpcloop.control.rollout.search import LEANS, Found, Task, compiled_search, search_by_solves
+from mpcloop.control.rollout.turns import PLACE, trials_of
 from mpcloop.engine import Product, Solution
 from mpcloop.engine.arrays import NOTHING
+from mpcloop.engine.fixing import FixingRunner, Lease
 from mpcloop.engine.inputs import Inputs
 from mpcloop.engine.solution import Index
 from mpcloop.problem import Array, Indices, InputError, Model, Problem, Schema, whole_number
@@ -57,6 +58,8 @@ class DiscreteSolution(Solution):
 
 
 class DiscreteSolver(Solver):
+    _runner: FixingRunner
+
     def __init__(
         self, problem: Problem | Model, *, base: Policy | None = None, revisions: int | None = None
     ) -> None:
@@ -85,15 +88,16 @@ class DiscreteSolver(Solver):
             self._relaxed = DiscreteSolver(model, base=self._policy, revisions=self.revisions)
         return self._relaxed
 
-    def _compile_search(self) -> Callable[[Simulation, Task], Found] | None:
-        """Compile now, not while a plant waits. A search by solves needs only its parts."""
+    def _compile_search(self) -> Callable:
+        """Compile now, not while a plant waits."""
         nobody = self.base.simulation(Inputs(*(np.zeros((0,) * axes) for axes in (2, 3, 1, 1, 1))))
         moves = np.zeros((0, len(self._places)))
         task = Task(moves, moves, self._trials, 0, np.inf)
         if self.base.prices:
-            return search_by_simulation(nobody, task)
-        search_by_solves(nobody, task, lambda plans: plans)
-        return None
+            return compiled_search(nobody, task)
+        search_by_solves(Pricing(nobody, lambda plans: NOTHING), task)  # the parts for a batch
+        with self._runner.lease(NOTHING, 0.0) as lease:
+            return compiled_search(Pricing(nobody, self._solves(lease, task)), task)
 
     def _old(self, warm: Solution, shape: tuple[int, ...]) -> Array:
         return super()._old(warm.relaxed if isinstance(warm, DiscreteSolution) else warm, shape)
@@ -108,20 +112,44 @@ class DiscreteSolver(Solver):
         seconds: float,
         threads: int | None,
     ) -> DiscreteSolution:
-        held = _Held(super()._run, index, given, smoothing, seconds, threads)
-        relaxed = super()._run(index, given, old, 0, smoothing, seconds, threads)
+        started, run = monotonic(), super()._run
+        relaxed = run(index, given, old, 0, smoothing, seconds, threads)
         guide = relaxed._result.take(self._places, -1).reshape(-1, len(self._places))
         decided, trials = self._open_moves(given, len(guide))
-        task = Task(decided, guide, trials, self.revisions, held.started + SEARCH_SHARE * seconds)
-        simulation, search = self.base.simulation(given), self._search
-        moves, base_value, evaluations = (
-            search(simulation, task) if search else search_by_solves(simulation, task, held.price)
-        )
-        final = held.solve(moves, gradient_rows, 1)
+        task = Task(decided, guide, trials, self.revisions, started + SEARCH_SHARE * seconds)
+
+        def held(moves: Array, rows: int = 0, due: float = task.due) -> Solution:
+            given.fixed = moves.reshape(given.state.shape[:-1] + self._shape)
+            return run(index, given, NOTHING, rows, smoothing, due - monotonic(), threads)
+
+        (moves, base_value, evaluations), result = self._searched(given, smoothing, task, held)
+        if result is None or gradient_rows:
+            final = held(moves, gradient_rows, started + seconds)
+        else:
+            final = Solution(index, result, None, relaxed._pinned)
         if given.state.ndim == 1:
             moves, base_value = moves[0], base_value[0]
         final._result.T[self._decided_places] = moves.T[self._decided]  # exact, even if it failed
         return DiscreteSolution(final, relaxed, base_value, evaluations)
+
+    def _searched(
+        self, given: Inputs, smoothing: float, task: Task, held: Callable[[Array], Solution]
+    ) -> tuple[Found, Array | None]:
+        """Also return the best plan's result, if the search has kept it."""
+        simulation = self.base.simulation(given)
+        if self.base.prices:
+            return self._search(simulation, task), None
+        if given.state.ndim > 1:
+            return search_by_solves(Pricing(simulation, lambda plan: held(plan).value), task), None
+        with self._runner.lease(given.action, smoothing) as lease:
+            solves = self._solves(lease, task)
+            found, row = self._search(Pricing(simulation, solves), task)
+        return found, None if row < 0 else solves.results[row].copy()
+
+    def _solves(self, lease: Lease, task: Task) -> Solves:
+        plans = np.empty((LEANS.size + len(self._trials), len(self._places)))
+        plans.fill(np.nan)
+        return Solves(lease, task.due, plans, np.empty((len(plans), *self._index.shape)))
 
     def _open_moves(self, given: Inputs, plants: int) -> tuple[Array, Indices]:
         """Return the moves that the caller has decided, NaN elsewhere, and the trials left."""
@@ -136,43 +164,6 @@ class DiscreteSolver(Solver):
             plans[:, 0] = given.action
         _check_values(self.schema, plans, "fixed" if given.action is NOTHING else "action")
         return moves, self._trials[np.isnan(moves[:, self._trials[:, PLACE]]).any(axis=0)]
-
-
-class _Held:
-    """One call's solves with the discrete moves held, under one deadline."""
-
-    def __init__(
-        self,
-        run: Callable[..., Solution],
-        index: Index,
-        given: Inputs,
-        smoothing: float,
-        seconds: float,
-        threads: int | None,
-    ) -> None:
-        self.started, self._seconds = monotonic(), seconds
-        self._call = run, index, given, smoothing, threads
-        self._solved: dict[bytes, Solution] = {}  # one plant's candidates often repeat
-
-    def solve(self, moves: Array, gradient_rows: int, share: float) -> Solution:
-        run, index, given, smoothing, threads = self._call
-        leading = given.state.shape[:-1]
-        key = b"" if leading or gradient_rows else moves.tobytes()
-        if key in self._solved:
-            return self._solved[key]
-        given.fixed = moves.reshape(leading + index.actions.shape)
-        left = share * self._seconds - (monotonic() - self.started)
-        solution = run(index, given, NOTHING, gradient_rows, smoothing, left, threads)
-        if key and solution.ok:
-            self._solved[key] = solution
-        return solution
-
-    def price(self, plans: Plans) -> Plans:
-        solution = self.solve(plans.moves, 0, SEARCH_SHARE)
-        if (ok := solution.ok) is True:
-            return Plans(plans.moves, np.array([solution.value]), np.zeros(1))
-        cost = np.where(np.atleast_1d(ok), solution.value, np.inf)
-        return Plans(plans.moves, cost, np.where(ok, 0, 1 + plans.breach))
 
 
 def _check_values(schema: Schema, plans: Array, field: str) -> None:

@@ -4,7 +4,7 @@ Each decision tries its other options, knowing the decisions before it, and a ba
 those after it. So m decisions with n options take 1 + m·(n − 1) evaluations and not n^m. The best
 plan so far always stays a candidate, so the answer is never worse than the base policy's.
 
-`decide_in_turn` runs compiled where the base policy does, and otherwise as plain Python.
+`decide_in_turn` runs compiled where its completion does, and otherwise as plain Python.
 """
 
 import time
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
-from mpcloop.engine.codegen.calling import now
+from mpcloop.engine.codegen.calling import now, pasted
 from mpcloop.problem import Array, Indices
 
 TIE = 1e-9
@@ -24,7 +24,7 @@ PLACE, SHIFT = range(2)  # of a trial: the move that it changes, and by how many
 # (fill, *arguments). `fill(moves, *arguments)` fills in the NaNs of the moves, and prices them.
 Completion = tuple
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 class Plans(NamedTuple):
@@ -63,7 +63,7 @@ def _compiled_clock() -> Callable:
     return lambda: now()
 
 
-@register_jitable
+@pasted
 def decide_in_turn(
     best: Plans, choices: Choices, trials: Indices, completion: Any, ahead: int, due: float
 ) -> tuple[int, bool]:
@@ -90,14 +90,21 @@ def keep_better(best: Plans, found: Plans, number: int) -> bool:
     """Give each plant its candidate of that number, if it is better. Return whether any was."""
     plants, changed = len(best.cost), False
     for plant in range(plants):
-        row = number * plants + plant
-        cost, breach = found.cost[row], found.breach[row]
-        cheaper = cost + TIE * abs(cost) < best.cost[plant]
-        if breach < best.breach[plant] or (breach == best.breach[plant] and cheaper):
-            best.cost[plant], best.breach[plant], changed = cost, breach, True
-            for place in range(best.moves.shape[1]):
-                best.moves[plant, place] = found.moves[row, place]
+        changed |= keep_row(best, plant, found, number * plants + plant)
     return changed
+
+
+@compiled
+def keep_row(best: Plans, plant: int, found: Plans, row: int) -> bool:
+    """Give one plant that candidate, if it is better. Return whether it was."""
+    cost, breach = found.cost[row], found.breach[row]
+    cheaper = cost + TIE * abs(cost) < best.cost[plant]
+    better = breach < best.breach[plant] or (breach == best.breach[plant] and cheaper)
+    if better:
+        best.cost[plant], best.breach[plant] = cost, breach
+        for place in range(best.moves.shape[1]):
+            best.moves[plant, place] = found.moves[row, place]
+    return better
 
 
 @compiled

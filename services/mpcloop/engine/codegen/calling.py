@@ -16,6 +16,16 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapp
 native = numba.njit(no_cpython_wrapper=True, **OPTIONS)
 
 
+def pasted(function: Any) -> Any:
+    """Leave `function` as plain Python, and have compiled callers take in its text.
+
+    Numba optimises a function again with all that it calls, so each level of calls above a large
+    one takes another second to compile. The attributes are those of `njit(inline="always")`.
+    """
+    function.py_func, function.targetoptions = function, {"inline": "always"}
+    return register_jitable(function)
+
+
 @intrinsic
 def call(_: Any, kernel: Any, memory: Any, offsets: Any, count: Any, stride: Any) -> Any:
     """Run a kernel of `loops.Module`. The first three arguments are addresses."""
@@ -36,6 +46,35 @@ _ONE_NODE = np.zeros(1, np.int64)
 def call_once(kernel: int, memory: np.ndarray) -> None:
     """Run a kernel on the one node that starts its memory."""
     call(kernel, memory.ctypes.data, _ONE_NODE.ctypes.data, 1, 0)
+
+
+def caller_of(signature: Any) -> Any:
+    """Return `call_at(address, arguments)`, for a function that numba compiled for `signature`.
+
+    Calling that function by its name would compile it all over again, as a part of the caller.
+    """
+    returned, kinds = signature.return_type, signature.args
+
+    @intrinsic
+    def call_at(_: Any, address: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, _: Any, given: Any) -> Any:
+            convention, values = context.call_conv, cgutils.unpack_tuple(builder, given[1])
+            kind = convention.get_function_type(returned, kinds).as_pointer()
+            callee = builder.inttoptr(given[0], kind)
+            status, result = convention.call_function(builder, callee, returned, kinds, values)
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return result
+
+        return returned(numba.int64, numba.types.Tuple(kinds)), generate
+
+    return call_at
+
+
+def address_of(function: Any, signature: Any) -> int:
+    """Return where a numba `function` lies, once it has been compiled for `signature`."""
+    compiled = function.overloads[signature.args]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
 @intrinsic

@@ -6,7 +6,7 @@ from functools import cache
 import numba
 import numpy as np
 
-from mpcloop.engine.codegen.calling import OPTIONS, native, now
+from mpcloop.engine.codegen.calling import OPTIONS, address_of, caller_of, native, now, pasted
 from mpcloop.engine.codegen.library import source_digest
 from mpcloop.engine.driver import tables, transfer
 from mpcloop.engine.driver.gradients import differentiate
@@ -16,6 +16,12 @@ from mpcloop.engine.driver.sweeps import each_node, put, total
 from mpcloop.engine.driver.tables import IDLE, RUNNING, SOLVED, Record, buffer_at, lane_at, plan_at
 from mpcloop.engine.kernels.contract import Cell, Kernel
 from mpcloop.problem import Array
+
+_whole, _real = numba.int64, numba.float64
+_flat, _table = (numba.types.Array(_real, ndim, "A", readonly=True) for ndim in (1, 2))
+_inputs = _flat, _table, _whole, _flat, _flat, _flat, _flat, _real, _real, _flat
+_SIGNATURE = numba.boolean(_whole, _whole, _whole, *_inputs, _flat, _flat, _whole)
+call_entry = caller_of(_SIGNATURE)
 
 
 @native
@@ -30,7 +36,7 @@ def _attach(plan: Record, number: int, address: int, length: int, size: int) -> 
     buffer.address, buffer.stride = address if length else 0, 8 * size if length > size else 0
 
 
-@native
+@pasted
 def _solve_group(plan: Record, first: int, end: int) -> bool:
     for lane in range(plan.width):
         progress = lane_at(plan.lanes, lane)
@@ -70,7 +76,7 @@ def _worth_another_attempt(plan: Record, lane: int) -> bool:
     return progress.warm > 0 or not proven
 
 
-@native
+@pasted
 def _solve_lanes(plan: Record) -> None:
     for lane in range(plan.width):
         transfer.load_iterate(plan, lane)
@@ -92,9 +98,10 @@ def _solve_lanes(plan: Record) -> None:
 
 
 @cache
-def compiled_entry() -> Callable[..., bool]:
+def compiled_entry() -> tuple[Callable[..., bool], int]:
     """Return the entry without numba's dispatcher, which would take longer than a small solve.
 
+    Its address comes second, for `call_entry` in compiled code.
     Nothing checks the arguments' types: every array must be of floats, with the axes named here.
     """
     digest = source_digest()  # numba keys its cache by closures, but watches only this one file
@@ -147,9 +154,5 @@ def compiled_entry() -> Callable[..., bool]:
                 return False
         return True
 
-    whole, real = numba.int64, numba.float64
-    flat, table = (numba.types.Array(real, ndim, "A", readonly=True) for ndim in (1, 2))
-    inputs = (flat, table, whole, flat, flat, flat, flat, real, real, flat)
-    return numba.njit(cache=True, **OPTIONS)(solve).compile(
-        (*[whole] * 3, *inputs, flat, flat, whole)
-    )
+    entry = numba.njit(cache=True, **OPTIONS)(solve)
+    return entry.compile(_SIGNATURE.args), address_of(entry, _SIGNATURE)

@@ -6,7 +6,7 @@ seed). A row is by θ, by the state, by the first action, and by each row of the
 
 import numpy as np
 
-from mpcloop.engine.codegen.calling import doubles, native
+from mpcloop.engine.codegen.calling import doubles, native, pasted
 from mpcloop.engine.codegen.target import LANES
 from mpcloop.engine.driver import sweeps
 from mpcloop.engine.driver.sweeps import downward, each_node, largest, put, total, upward
@@ -24,7 +24,7 @@ from mpcloop.engine.driver.transfer import part
 from mpcloop.engine.kernels.contract import DOUBT, Cell, Kernel
 
 
-@native
+@pasted
 def differentiate(plan: Record) -> None:
     memory, binding = doubles(plan.memory), False
     for lane in range(plan.width):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mpcloop.engine.codegen.calling import native, now
+from mpcloop.engine.codegen.calling import now, pasted
 from mpcloop.engine.driver import barrier, hessian, search, stopping
 from mpcloop.engine.driver.sweeps import downward, each_node, upward
 from mpcloop.engine.driver.tables import RUNNING, Record, lane_at
 from mpcloop.engine.kernels.contract import Kernel
 
 
-@native
+@pasted
 def iterate(plan: Record) -> None:
     iteration = 0
     while True:
