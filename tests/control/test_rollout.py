@@ -241,3 +241,9 @@ def test_gradients_have_the_rows_of_the_forecast_as_given(pumps, count):
     for slopes in solution.dvalue_dforecast, pumps.vjp(solution, dvalue=1, forecast=rows).forecast:
         assert slopes.shape == rows.shape
         assert (slopes * step).sum() == pytest.approx((up - down) / 2, rel=0.01)
+
+
+def test_smoothing_is_refused_by_name():
+    plant = heat_pumps.Plant(0, 2)
+    with pytest.raises(ValueError, match=r"smoothing.*discrete"):
+        Solver(heat_pumps.build(2, 3)).solve(plant.state, forecast=plant.forecast(3), smoothing=0.1)

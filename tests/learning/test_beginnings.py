@@ -48,6 +48,12 @@ def test_a_plant_begins_like_those_with_its_constants():
     assert starts(data, stranger) == stranger.state[:, 0]
 
 
+def test_a_plant_that_starts_on_its_set_point_stays_on_it():
+    data = episodes(*np.linspace(1, 3, 20))
+    data = replace(data, forecast=np.repeat(data.state[::LENGTH], LENGTH)[:, None, None])
+    assert np.array_equal(starts(data, data[::LENGTH]), data.present[::LENGTH, 0])
+
+
 def test_a_twin_of_an_episodes_tail_begins_where_the_earlier_episodes_did():
     seen, tail = episodes(*[1.0] * 10).split(LENGTH - 8)
     later = Twin(equations_of(tank()), tail, earlier=Twin(equations_of(tank()), seen))

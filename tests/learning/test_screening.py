@@ -53,3 +53,30 @@ def test_data_from_before_a_change_is_left_out(change):
 def test_no_change_is_found_in_a_steady_plant(seed, memory):
     data = logged(Tank(seed, memory=memory), 3000)
     assert len(since_last_change(equations_of(tank()), data, tank_theta(0))) == 3000
+
+
+def knocked(steps, length=25):
+    """Return a log in which the tank is drained for `length` steps from each of these on."""
+    plant = Tank(0, noise=0.02)
+    draining = {step + i for step in steps for i in range(length)}
+    return logged(plant, 2000, change=lambda t: setattr(plant, "draw", 0.3 * (t in draining)))
+
+
+def test_what_came_and_went_before_is_no_change():
+    equations, theta = equations_of(tank()), tank_theta(0)
+    assert len(since_last_change(equations, knocked([1975]), theta)) < 50
+    assert len(since_last_change(equations, knocked([0, 500, 1000, 1500, 1975]), theta)) == 2000
+
+
+def test_the_steps_into_an_ending_are_no_change():
+    data = knocked([1975])
+    data = replace(data, terminal=data.step == 1999)
+    assert len(since_last_change(equations_of(tank()), data, tank_theta(0))) == 2000
+
+
+def test_a_stop_that_the_model_lacks_is_no_change():
+    """The first of two like swings hits a stop in a plant that has no noise."""
+    level = 2 + np.sin(np.arange(1201) / 40) * np.where(np.arange(1201) < 300, 1.01, 1)
+    inflow = level[1:] - 0.8 * level[:-1] + 0.5 * (level[1:] > 3.005)
+    data = transitions(level, inflow)
+    assert len(since_last_change(equations_of(tank()), data, tank_theta(0))) == 1200

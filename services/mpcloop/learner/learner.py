@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -125,10 +126,12 @@ class Learner:
         proposal = self._method.propose(lesson)
         if proposal is None:
             return f"{self._name} is waiting for {self._method.awaited}"
+        caveat = proposal.caveat and f"; {proposal.caveat}"
         if np.array_equal(proposal.theta, current.theta) and not proposal.trial:
             self._end_trial(head)
-            return f"{self._name} has found nothing better"
+            return f"{self._name} has found nothing better{caveat}"
         verdict = self._gate.judge(proposal, current.theta, seen, held_out)
+        verdict = replace(verdict, reason=verdict.reason + caveat)
         self._refused = not verdict.passed
         return self._publish(standing, proposal, verdict, steps)
 

@@ -2,9 +2,9 @@
 
     start = x_i + a·(x_j − x_i),   a ~ N(0, 1 / n)
 
-x_i and x_j are two of the n first states of plants with the same constants. That keeps what all
-starts have in common, such as being at rest. Where i = j, as it must after one episode, x_j is
-instead a little way towards any logged state.
+x_i and x_j are two of the n first states that came with the same constants and forecast, as a plant
+may start on its set-point. That keeps what all starts have in common, such as being at rest. After
+a single episode, x_j is instead a little way towards any logged state.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ class Beginnings:
         self._counts = np.array([len(first), data.last.sum(), len(data)])
         self._range = np.array([data.state.min(axis=0), data.state.max(axis=0)])
         first = first.spread(MOST)
-        self._columns: list[Array] = [first.state, first.previous_action, first.constants]
+        self._columns: list[Array] = [first.state, first.previous_action, _given(first)]
         if earlier:
             self._counts += earlier._counts
             self._range = np.sort(np.vstack([self._range, earlier._range]), axis=0)[[0, -1]]
@@ -46,15 +46,20 @@ class Beginnings:
 
     def draw(self, rng: np.random.Generator, like: Transitions) -> tuple[Array, Array]:
         """Return a first state and its previous action for each row, or else the row's own."""
-        states, previous, constants = self._columns
-        peers = (like.constants[:, None] == constants).all(axis=2)
+        states, previous, given = self._columns
+        peers = (_given(like)[:, None] == given).all(axis=2)
         one, other = (peers * rng.random((2, *peers.shape))).argmax(axis=2)
         count = peers.sum(axis=1, keepdims=True)
         reach = rng.standard_normal(count.shape) / np.sqrt(np.maximum(count, 1))
-        astray = ASTRAY * self._difference(rng.choice(self._visited, len(like)), states[one])
         way = self._difference(states[other], states[one])
-        start = states[one] + reach * np.where((one == other)[:, None], astray, way)
+        if len(states) == 1:
+            way = ASTRAY * self._difference(rng.choice(self._visited, len(like)), states[one])
+        start = states[one] + reach * way
         return (
             np.where(count, np.clip(start, *self._range), like.state),
             np.where(count, previous[one], like.previous_action),
         )
+
+
+def _given(data: Transitions) -> Array:
+    return np.c_[data.constants, data.present]

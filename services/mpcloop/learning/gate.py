@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from mpcloop.learning.comparison import GROUPS, Comparison, compare
 from mpcloop.learning.equations import Equations
+from mpcloop.learning.fidelity import mismatch
 from mpcloop.learning.methods import Proposal
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.space import action_moves
@@ -74,6 +75,10 @@ class Gate:
         steps = {share: step for share, step in steps.items() if not faults[share]}
 
         later = Simulator(Twin(equations, held_out, twin.fit.theta, earlier=twin))
+        # A plain fit owes nothing to the twin, and a trial is judged by the plant.
+        tuned = not (proposal.trial or np.array_equal(proposal.theta, proposal.fitted))
+        if tuned and (wrong := mismatch(later.twin, current, held_out, self._rng)):
+            return Verdict(False, f"the twin cannot judge a tuned θ: {wrong}", theta, evidence)
         later.price_states(steps[max(steps)], self._rng)
         found, verdicts = compare(later, np.array([current, *steps.values()]), self._rng), []
         for row, (share, step) in enumerate(steps.items(), 1):

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
+from mpcloop.learning.fidelity import mismatch
 from mpcloop.learning.gate import clearly_safer
+from mpcloop.learning.measuring import TOLERATED, episodes_are_alike, margin, measured_rise
 from mpcloop.learning.scenarios import draw, foresight, replay
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.stability import Stability
@@ -19,9 +20,6 @@ from mpcloop.learning.transitions import Transitions, position_in_run
 from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array
 
-BATCHES = 8  # of neighbouring steps, whose means count as independent
-CONFIDENCE = 0.99
-TOLERATED = 0.02  # of the cost
 UNEXPLAINED = 3.0  # times the twin's usual errors
 LONGEST_REPLAY = 250
 
@@ -38,22 +36,22 @@ def review(
     twin: Twin, tried: Transitions, stable: Array, candidate: Array, rng: np.random.Generator
 ) -> Finding:
     """Judge the transitions `tried` under a candidate, with a twin made from other transitions."""
-    paid, usual = _paid(twin, tried), _paid(twin, twin.data.latest(max(len(tried), 200)))
+    paid, earlier = twin.paid(tried), twin.data.latest(max(len(tried), 200))
     thetas = np.array([stable, candidate])
     extra, luck, breaches = _replayed(Simulator(twin), tried, thetas, rng)
     # What the plant charged beyond the twin's reckoning is laid at the candidate's door.
-    extra += paid - _reckoned(twin, tried)
+    extra += paid - twin.reckoned(tried)
     surprise, otherwise = twin.surprise(tried), paid.mean() - extra.mean()
     evidence = {
         "steps": len(tried),
         "measured_cost": paid.mean(),
         "stable_cost": otherwise,
-        "margin": _margin(extra),
-        "earlier_cost": usual.mean(),
+        "margin": margin(extra),
+        "earlier_cost": twin.paid(earlier).mean(),
         "surprise": surprise,
     }
     more, (before, after) = np.diff(breaches)[:, 0], breaches.mean(axis=0)
-    if clearly_safer(before, after) and more.mean() > _margin(more):
+    if clearly_safer(before, after) and more.mean() > margin(more):
         reason = f"worse: it broke hard limits in {after:.1%} of steps, against {before:.1%}"
         return Finding(True, reason, evidence | {"breaches": after, "stable_breaches": before})
     measured = f"the plant paid {paid.mean():.4g} a step over {len(tried)} steps"
@@ -62,12 +60,15 @@ def review(
     tolerated = TOLERATED * abs(otherwise)
     dearer = min(extra.mean(), (extra + luck).mean()) > tolerated
     dearer = dearer and not _worth_its_cost(twin, thetas, rng)
-    if dearer and extra.mean() - _margin(extra) > tolerated:
+    if dearer and extra.mean() - margin(extra) > tolerated:
         return Finding(True, f"worse: {hindsight}", evidence)
-    rise = paid.mean() - usual.mean() - np.hypot(_margin(paid), _margin(usual))
-    if surprise > UNEXPLAINED and rise > TOLERATED * abs(usual.mean()):
-        reason = f"worse: {measured}, up from {usual.mean():.4g}, and the twin cannot explain why"
-        return Finding(True, reason, evidence)
+    if rise := measured_rise(twin, tried, earlier):
+        if rise.clear and surprise > UNEXPLAINED:
+            return Finding(True, f"worse: {rise}, and the twin cannot explain why", evidence)
+        comparable = episodes_are_alike(twin, tried) or mismatch(twin, stable, earlier, rng)
+        if comparable and not _worth_its_cost(twin, thetas, rng):
+            verdict = "worse" if rise.clear else "in doubt"
+            return Finding(rise.clear, f"{verdict}: {rise}", evidence, doubtful=True)
     return Finding(False, f"{'in doubt' if dearer else 'no worse'}: {hindsight}", evidence, dearer)
 
 
@@ -75,14 +76,6 @@ def _worth_its_cost(twin: Twin, thetas: Array, rng: np.random.Generator) -> bool
     """Say whether the second θ keeps hard limits, or keeps the plant stable, as the first won't."""
     before, after = Simulator(twin).run(thetas, draw(twin, rng, 64)).breaches.mean(axis=1)
     return clearly_safer(after, before) or Stability(twin, rng).rescues(thetas[1], thetas[0])
-
-
-def _paid(twin: Twin, data: Transitions) -> Array:
-    return np.where(np.isnan(data.cost), _reckoned(twin, data), data.cost)
-
-
-def _reckoned(twin: Twin, data: Transitions) -> Array:
-    return twin.costs(data) + data.terminal * twin.endings.cost(data.next_state)
 
 
 def _replayed(
@@ -107,8 +100,3 @@ def _replayed(
         tables[:, first[run[logged]] + t, theta[logged]] = found[:, logged]
     weights = discount**place / np.mean(discount**place)
     return weights * np.diff(costs)[:, 0], weights * np.diff(luck)[:, 0], breaches
-
-
-def _margin(values: Array) -> float:
-    means = [batch.mean() for batch in np.array_split(values, BATCHES)]
-    return float(stdtrit(BATCHES - 1, CONFIDENCE) * np.std(means, ddof=1) / np.sqrt(BATCHES))

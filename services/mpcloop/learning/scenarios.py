@@ -75,7 +75,7 @@ def draw(twin: Twin, rng: np.random.Generator, count: int, groups: int = 0) -> S
         weights = rng.exponential(size=(groups, BLOCKS))[:, block][group]
         stretch = -STRETCH * np.log((group + 0.5) / groups)  # the tail is in doubt too
     first, opens = _starts(twin, rng, length, count, weights)
-    rows = _along(data, first, length)
+    rows = along(data, first, length)
     probes, odds = noise.probe(rng, rows, weights, stretch)
     if follows_forecasts(data):
         # Sun, wind and demand go with the forecast in ways that no draw would keep.
@@ -105,7 +105,7 @@ def replay(
     twin: Twin, rng: np.random.Generator, data: Transitions, first: Indices, length: int
 ) -> Scenarios:
     """Return what really happened from the rows `first` on: the logged disturbances, in order."""
-    rows = _along(data, first, min(length, data.remaining[first].max() + 1))
+    rows = along(data, first, min(length, data.remaining[first].max() + 1))
     errors = twin.errors(data)
     shocks = innovations(errors, data, twin.disturbances.memory)[rows, None]
     probes, odds = twin.disturbances.probe(rng, rng.integers(len(twin.data), size=rows.shape))
@@ -140,7 +140,8 @@ def _starts(
     return first, opens
 
 
-def _along(data: Transitions, first: Indices, length: int) -> Indices:
+def along(data: Transitions, first: Indices, length: int) -> Indices:
+    """Return (T, S) rows from each `first` on. An episode's last is repeated."""
     return first + np.minimum(np.arange(length)[:, None], data.remaining[first])
 
 

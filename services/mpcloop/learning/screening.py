@@ -13,6 +13,7 @@ GLITCH = 6.0  # times the largest ordinary deviation
 ABSURD = 1000.0  # times the next largest cost, at the end of an episode
 SHORTEST = 20  # transitions on either side of a change
 SPLITS = 40  # places at which a change is looked for
+RECURRENCES = 3  # of unusual errors, for them to be a habit of the plant
 
 
 def without_glitches(equations: Equations, data: Transitions) -> Transitions:
@@ -74,13 +75,28 @@ def since_last_change(equations: Equations, data: Transitions, start: Array) -> 
     """Return the transitions since the model's errors last changed their law for good."""
     while len(data) >= 2 * SHORTEST:
         errors, _ = equations.evaluate(data, fit_model(equations, data, start).theta)
+        floor = noise_floor(equations, data, 0.05)
+        errors = _tamed(errors, floor)
         lagged = np.where(data.run_length[:, None] > 0, np.roll(errors, 1, axis=0), 0)
         causes = np.c_[data.state, data.action, data.present, lagged][data.by_time]
-        later = _rows_after_change(causes, errors[data.by_time], noise_floor(equations, data, 0.05))
-        if not later:
+        later = _rows_after_change(causes, errors[data.by_time], floor)
+        if not later or _is_an_ending(data.latest(later)):
             break
         data = data.latest(later)
     return data
+
+
+def _tamed(errors: Array, floor: Array) -> Array:
+    """A few huge errors, as at a stop that the model lacks, must not pass for a law."""
+    middle = np.median(errors, axis=0)
+    reach = GLITCH * np.maximum(1.5 * np.median(np.abs(errors - middle), axis=0), floor)
+    return np.clip(errors, middle - reach, middle + reach)
+
+
+def _is_an_ending(recent: Transitions) -> bool:
+    """The steps into one goal or one crash may well follow another law, but it does not last."""
+    ends = np.flatnonzero(recent.terminal[recent.by_time])
+    return len(ends) == 1 and 2 * ends[0] >= len(recent)
 
 
 def _rows_after_change(causes: Array, errors: Array, floor: Array) -> int:
@@ -92,23 +108,39 @@ def _rows_after_change(causes: Array, errors: Array, floor: Array) -> int:
     scaled = (causes - causes.mean(axis=0)) / np.maximum(causes.std(axis=0), 1e-12)
     table = np.c_[np.ones(count), scaled, errors]
 
-    def variance(rows: Array) -> Array:
+    def law(rows: Array) -> tuple[np.ndarray, Array]:
         gram = rows.T @ rows
         cross = gram[:width, width:]
         weights = np.linalg.solve(gram[:width, :width] + 1e-6 * np.eye(width), cross)
         left = gram.diagonal()[width:] - (cross * weights).sum(axis=0)
-        return np.maximum(left / len(rows), floor**2)
+        return weights, np.maximum(left / len(rows), floor**2)
 
     def gain(split: int) -> float:
-        before, after, share = variance(table[:split]), variance(table[split:]), split / count
+        before, after, share = law(table[:split])[1], law(table[split:])[1], split / count
         # A plant that has merely become quiet is still described by the older data.
         separate = share * np.log(before) + (1 - share) * np.log(after)
         common = np.log(share * before + (1 - share) * after)
         return count / 2 * (np.log(whole) - np.where(after > before, separate, common)).max()
 
-    whole = variance(table)
+    whole = law(table)[1]
     splits = np.linspace(shortest, count - shortest, SPLITS).astype(int)
     best = int(np.argmax([gain(split) for split in splits]))
     around = splits[max(best - 1, 0)], splits[min(best + 1, SPLITS - 1)]
     split = max(np.linspace(*around, SPLITS // 2).astype(int), key=gain)
-    return count - split if gain(split) > 40 + 1.5 * width * np.log(count) else 0
+    if gain(split) <= 40 + 1.5 * width * np.log(count):
+        return 0
+    left = errors - table[:, :width] @ law(table[:split])[0]
+    return 0 if _recurs(np.maximum(left**2, floor**2), count - split) else count - split
+
+
+def _recurs(squares: Array, later: int) -> bool:
+    """Say whether errors like the `later` ones came and went before, as at every landing."""
+    earlier = squares[len(squares) % later : -later].reshape(-1, later, squares.shape[1])
+    if len(earlier) < 2 * RECURRENCES:
+        return False
+    levels = earlier.mean(axis=1)
+    usual = np.median(levels, axis=0)
+    excess = squares[-later:].mean(axis=0) / usual - 1
+    worst = np.argmax(excess)
+    alike = levels[:, worst] / usual[worst] - 1 > excess[worst] / 3
+    return (alike[:-1] & ~alike[1:]).sum() >= RECURRENCES

@@ -63,7 +63,7 @@ class Twin:
         weights = self._missing_cost(np.c_[terms, features], data.cost - terms.sum(axis=1))
         self.term_weights = 1 + weights[: terms.shape[1]]
         self._cost = Surface.of(basis, weights[terms.shape[1] :, None])
-        self._offset = 0.0
+        self.amends_cost, self._offset = bool(weights.any()), 0.0
         self._offset = _mean(self.cost_errors(data)[~data.terminal])
 
         states = np.vstack([data.state, data.next_state])
@@ -100,6 +100,14 @@ class Twin:
         _, terms = self.equations.evaluate(data, self.fit.theta)
         missing = self._cost(lambda: _inputs(data)) + self._offset
         return (terms @ self.term_weights[:, None] + missing)[:, 0]
+
+    def reckoned(self, data: Transitions) -> Array:
+        """Return `costs`, with the price of each ending."""
+        return self.costs(data) + data.terminal * self.endings.cost(data.next_state)
+
+    def paid(self, data: Transitions) -> Array:
+        """Return the reported costs, and the twin's where there are none."""
+        return np.where(np.isnan(data.cost), self.reckoned(data), data.cost)
 
     def cost_errors(self, data: Transitions) -> Array:
         return data.cost - self.costs(data)

@@ -112,6 +112,8 @@ class DiscreteSolver(Solver):
         seconds: float,
         threads: int | None,
     ) -> DiscreteSolution:
+        if smoothing:
+            raise InputError("smoothing", "does not work with discrete actions, which are held")
         started, run = monotonic(), super()._run
         relaxed = run(index, given, old, 0, smoothing, seconds, threads)
         guide = relaxed._result.take(self._places, -1).reshape(-1, len(self._places))

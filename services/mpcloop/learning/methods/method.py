@@ -39,6 +39,7 @@ class Proposal:
     trial: bool = False
     saving: float = 0.0  # of a step's cost, by exploring less: the twin's loops do not explore
     divisible: bool = False  # the gate may promote the θ half way there instead
+    caveat: str = ""  # for the operator, added to what the round reports
 
 
 class Method(ABC):

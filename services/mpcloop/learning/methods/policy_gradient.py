@@ -36,7 +36,7 @@ class PolicyGradient(Stepping):
 
     def __init__(self, equations: Equations, rng: np.random.Generator) -> None:
         super().__init__(equations, rng)
-        self._smoothings = cycle(SMOOTHINGS)
+        self._smoothings = cycle(SMOOTHINGS[: 1 if self.schema.discrete.any() else None])
         self._critic: Critic | None = None
 
     def step(self, replay: Replay, batch: Batch, theta: Array) -> Array:

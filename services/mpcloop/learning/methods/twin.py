@@ -5,6 +5,7 @@ import numpy as np
 from mpcloop.learning.comparison import compare
 from mpcloop.learning.descent import descend
 from mpcloop.learning.equations import Equations
+from mpcloop.learning.fidelity import mismatch
 from mpcloop.learning.fitting import fit_model
 from mpcloop.learning.methods.method import Lesson, Method, Proposal
 from mpcloop.learning.scenarios import follows_forecasts
@@ -15,6 +16,7 @@ from mpcloop.learning.twin import Twin
 from mpcloop.problem import Array, Indices
 
 TRANSITIONS_PER_PARAMETER = 10
+CHECKED = 2000  # of the newest transitions, against the twin
 MOST_SEARCHED = 24  # parameters; with more, the solver's gradients take over
 MARGINS = (0, 1, 2, 3)  # back-offs to start from, in deviations of a disturbance
 FINE_MARGINS = np.arange(0, 3.5, 0.5)
@@ -28,6 +30,10 @@ class TwinTuning(Method):
 
     def propose(self, lesson: Lesson) -> Proposal:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
+        if wrong := mismatch(twin, lesson.theta, lesson.data.latest(CHECKED), self.rng):
+            return Proposal(
+                twin.fit.theta, twin.fit.theta, caveat=f"only the model was fitted, as {wrong}"
+            )
         current = self._described(lesson.theta, twin)
         search, noise = Search(Simulator(twin), current, self.rng), limit_noise(twin)
         solves = search.budget * np.clip(len(lesson.data) / 1000, 0.4, 1)
