@@ -6,6 +6,7 @@ import pytest
 from mpcloop import Solver
 from mpcloop.learning import Gate, Lesson, Proposal, Twin
 from mpcloop.learning.fidelity import mismatch
+from mpcloop.learning.measuring import measured_rise
 from mpcloop.learning.methods.twin import TwinTuning
 from mpcloop.learning.probation import review
 from tests.learning.plants import Tank, equations_of, tank, tank_theta, transitions
@@ -49,10 +50,15 @@ def unrelated(rng):
 
 def test_a_cost_that_is_neither_declared_nor_learned_stops_tuning_but_not_fitting(rng):
     data, equations = unrelated(rng), equations_of(tank())
-    start = equations.schema.theta_initial
-    proposal = TwinTuning(equations, rng).propose(Lesson(data, start, start, data, {}))
+    start, current = equations.schema.theta_initial, tank_theta(0.1, keep=0.85)
+    proposal = TwinTuning(equations, rng).propose(Lesson(data, current, start, data, {}))
     assert "declared cost is not the reported one" in proposal.caveat
-    assert np.array_equal(proposal.theta, proposal.fitted)
+    assert (
+        proposal.theta == pytest.approx(tank_theta(0.1), abs=0.05) and proposal.theta.max() < 0.84
+    )
+    assert (
+        "cannot judge" not in Gate(equations, rng).judge(proposal, current, *data.split(700)).reason
+    )
     verdict = Gate(equations, rng).judge(Proposal(THETA, start), start, *data.split(700))
     assert not verdict.passed and "cannot judge" in verdict.reason
 
@@ -86,3 +92,18 @@ def test_whole_episodes_are_compared_as_measured(rng):
     assert not review(twin, episodes(1, 2, 100), THETA, THETA, rng).doubtful
     found = review(twin, episodes(1, 2, 40), THETA, THETA, rng)
     assert found.worse and "an episode" in found.reason
+
+
+def test_short_episodes_do_not_count_while_longer_ones_that_began_with_them_run():
+    twin, fleet = Twin(equations_of(tank()), episodes(0, 12, 100)), episodes(1, 6, 100)
+    crash = (fleet.step == 9) & (fleet.episode % 2 == 1)
+    fleet = replace(fleet, time=fleet.step + fleet.episode / 1000, last=crash, terminal=crash)
+    so_far = fleet[fleet.step < np.where(fleet.episode % 2, 10, 30)]
+    assert measured_rise(twin, so_far, twin.data) is None
+    assert measured_rise(twin, so_far[so_far.episode % 2 == 1], twin.data).clear
+
+
+def test_an_episode_with_steps_missing_is_not_summed():
+    earlier = episodes(0, 12, 0)
+    holed = earlier[(earlier.episode < 4) | (earlier.step < 5) | (earlier.step > 44)]
+    assert measured_rise(Twin(equations_of(tank()), holed), episodes(1, 12, 0), holed) is None

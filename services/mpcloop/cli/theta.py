@@ -168,7 +168,7 @@ def _emptiness(problem: str, group: str, known: list[str]) -> str:
     others = f" Its groups there are: {', '.join(known)}." if known else ""
     return (
         f"this store holds nothing yet for {problem}/{group}. "
-        f"Are --store and --group those that the service uses?{others}"
+        f"Either no plant has sent a step, or --store or --group is not the service's.{others}"
     )
 
 

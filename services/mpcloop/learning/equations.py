@@ -116,6 +116,13 @@ class Equations:
             constants=rows.constants,
         )
 
+    def refitted(self, theta: Array, fitted: Array) -> Array:
+        """Return θ with the `fitted` model, and all else as it is."""
+        modelled = self.schema.in_dynamics | self.schema.in_estimator | self.schema.in_noise
+        if predictor := self.model.predictor:
+            modelled[predictor.place] = True
+        return np.where(modelled, fitted, theta)
+
     def difference(self, state: Array, other: Array) -> Array:
         """Subtract states, taking the short way round for angles."""
         return short_way(state - other, self.schema.periodic)

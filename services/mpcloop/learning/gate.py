@@ -76,7 +76,8 @@ class Gate:
 
         later = Simulator(Twin(equations, held_out, twin.fit.theta, earlier=twin))
         # A plain fit owes nothing to the twin, and a trial is judged by the plant.
-        tuned = not (proposal.trial or np.array_equal(proposal.theta, proposal.fitted))
+        plain = equations.refitted(current, proposal.fitted)
+        tuned = not (proposal.trial or np.array_equal(proposal.theta, plain))
         if tuned and (wrong := mismatch(later.twin, current, held_out, self._rng)):
             return Verdict(False, f"the twin cannot judge a tuned θ: {wrong}", theta, evidence)
         later.price_states(steps[max(steps)], self._rng)

@@ -62,12 +62,20 @@ def _pays_by_episode(twin: Twin) -> bool:
 
 
 def _episode_totals(twin: Twin, data: Transitions) -> Array:
-    """Return the discounted cost of the latest episodes that were logged from start to end."""
-    episode = np.unique(data.episode, return_inverse=True)[1]
-    totals = np.bincount(episode, twin.paid(data) * twin.equations.discount**data.step)
-    ends = data.by_time[data.last[data.by_time]]
-    whole = np.isin(episode[ends], episode[data.step == 0])
-    return totals[episode[ends[whole]]][-MOST_EPISODES:].astype(float)
+    """Return the discounted cost of the latest episodes that were logged with no step missing.
+
+    Short episodes end first. So none counts that began after one which is still running.
+    """
+    last = np.flatnonzero(data.remaining == 0)
+    first = np.r_[0, last[:-1] + 1]
+    totals = np.add.reduceat(twin.paid(data) * twin.equations.discount**data.step, first)
+    began, heard = data.time[first], data.time[last]
+    unbroken = data.step[last] == last - first
+    whole = unbroken & data.last[last]
+    patience = np.max(heard - began, where=whole, initial=0)  # after which a plant has gone
+    running = unbroken & ~whole & (heard >= heard.max() - patience)
+    counted = np.flatnonzero(whole & (began < np.min(began, where=running, initial=np.inf)))
+    return totals[counted[np.argsort(began[counted])]][-MOST_EPISODES:]
 
 
 def _margin_of(samples: Array) -> float:

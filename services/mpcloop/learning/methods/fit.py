@@ -1,7 +1,5 @@
 """Model fitting alone: the baseline that other methods are measured against."""
 
-import numpy as np
-
 from mpcloop.learning.fitting import fit_model
 from mpcloop.learning.methods.method import Lesson, Method, Proposal
 
@@ -11,10 +9,7 @@ class OneStepFit(Method):
 
     def propose(self, lesson: Lesson) -> Proposal:
         fitted = fit_model(self.equations, lesson.data, lesson.fitted, steps=self.steps()).theta
-        modelled = self.schema.in_dynamics | self.schema.in_estimator | self.schema.in_noise
-        if predictor := self.equations.model.predictor:
-            modelled[predictor.place] = True
-        return Proposal(np.where(modelled, fitted, lesson.theta), fitted)
+        return Proposal(self.equations.refitted(lesson.theta, fitted), fitted)
 
     def steps(self) -> int:
         return 1

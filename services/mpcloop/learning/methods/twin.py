@@ -31,9 +31,8 @@ class TwinTuning(Method):
     def propose(self, lesson: Lesson) -> Proposal:
         twin = Twin(self.equations, lesson.data, lesson.fitted)
         if wrong := mismatch(twin, lesson.theta, lesson.data.latest(CHECKED), self.rng):
-            return Proposal(
-                twin.fit.theta, twin.fit.theta, caveat=f"only the model was fitted, as {wrong}"
-            )
+            theta = self.equations.refitted(lesson.theta, twin.fit.theta)
+            return Proposal(theta, twin.fit.theta, caveat=f"only the model was fitted, as {wrong}")
         current = self._described(lesson.theta, twin)
         search, noise = Search(Simulator(twin), current, self.rng), limit_noise(twin)
         solves = search.budget * np.clip(len(lesson.data) / 1000, 0.4, 1)
