@@ -12,7 +12,7 @@ import numpy as np
 
 from mpcloop.learning.fidelity import mismatch
 from mpcloop.learning.gate import clearly_safer
-from mpcloop.learning.measuring import TOLERATED, episodes_are_alike, margin, measured_rise
+from mpcloop.learning.measuring import BATCHES, TOLERATED, episodes_are_alike, margin, measured_rise
 from mpcloop.learning.scenarios import draw, foresight, replay
 from mpcloop.learning.simulation import Simulator
 from mpcloop.learning.stability import Stability
@@ -41,12 +41,16 @@ def review(
     extra, luck, breaches = _replayed(Simulator(twin), tried, thetas, rng)
     # What the plant charged beyond the twin's reckoning is laid at the candidate's door.
     extra += paid - twin.reckoned(tried)
+    # A θ moves costs about within a horizon, so batches far shorter than that hang together.
+    doubt = margin(extra) * np.sqrt(
+        max(1, BATCHES * twin.equations.schema.horizon / 2 / len(tried))
+    )
     surprise, otherwise = twin.surprise(tried), paid.mean() - extra.mean()
     evidence = {
         "steps": len(tried),
         "measured_cost": paid.mean(),
         "stable_cost": otherwise,
-        "margin": margin(extra),
+        "margin": doubt,
         "earlier_cost": twin.paid(earlier).mean(),
         "surprise": surprise,
     }
@@ -60,7 +64,7 @@ def review(
     tolerated = TOLERATED * abs(otherwise)
     dearer = min(extra.mean(), (extra + luck).mean()) > tolerated
     dearer = dearer and not _worth_its_cost(twin, thetas, rng)
-    if dearer and extra.mean() - margin(extra) > tolerated:
+    if dearer and extra.mean() - doubt > tolerated:
         return Finding(True, f"worse: {hindsight}", evidence)
     if rise := measured_rise(twin, tried, earlier):
         if rise.clear and surprise > UNEXPLAINED:
