@@ -1,5 +1,7 @@
 """The `mpcloop` command. A subcommand is imported only when it runs, so that help is instant."""
 
+import atexit
+import gc
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
@@ -20,6 +22,7 @@ COMMANDS = {
     "assess": "Report how good a controller is, and what learning could gain.",
     "theta": "List, compare, approve, roll back, export and import versions of θ.",
 }
+SERVICES = {"demo", "up", "solver", "learner"}
 
 
 class LazyGroup(click.Group):
@@ -29,6 +32,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name not in SERVICES:  # which need short pauses more than a quick start
+            _collect_seldom()
         return import_module(f"mpcloop.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -48,6 +53,12 @@ class LazyGroup(click.Group):
             if isinstance(error, InputError | ProblemError | StoreError):
                 raise click.ClickException(str(error)) from None
             raise
+
+
+def _collect_seldom() -> None:
+    """Searching what was imported for garbage, then and at exit, can take a fifth of a run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 @click.group(cls=LazyGroup, context_settings={"show_default": True, "max_content_width": 100})

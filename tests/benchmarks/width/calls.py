@@ -14,7 +14,7 @@ from tests.benchmarks.width.problems import FEATURES, SIZES, problem_with, write
 from tests.benchmarks.width.runs import run_of, theta_of
 from tests.benchmarks.width.tables import print_table, print_wide_gaps
 
-BATCH, TURNS = 256, 3
+BATCH, TURNS = 256, 5
 TURN_SECONDS = 0.05  # after which a slow call's turn is cut short
 NO_ESTIMATOR = {"estimator": 0, "estimator ∇": 0}
 TRANSPORTS = "empty stream", "empty asyncio", "empty call", "empty POST"
