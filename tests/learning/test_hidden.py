@@ -11,6 +11,7 @@ from mpcloop.learning import Equations
 from mpcloop.learning.hidden.completion import Completion
 from mpcloop.store import Store
 from mpcloop_client import connect
+from tests.learning.errand import travel
 from tests.servers import MPCLOOP, free_port, wait_until
 
 A, B = np.array([[1, 0.2], [0, 0.95]]), np.array([0.02, 0.2])
@@ -131,3 +132,29 @@ def test_the_temperature_lab_is_learned_over_grpc_from_its_sensors_alone(tmp_pat
     assert after < 0.4 * before
     np.testing.assert_allclose(fitted["gain"], [200 / 5720, 100 / 5720], rtol=0.15)
     assert fitted["lag"] == pytest.approx(140, rel=0.15)
+
+
+def test_episodes_that_end_at_different_steps_are_learned_from_measurements():
+    errand = Problem("errand", horizon=3)
+    place, speed = errand.state("place"), errand.action("speed", bounds=(0.1, 1), explore=0.05)
+    errand.step(place=place + speed)
+    errand.cost(time=1 + 4 * speed**2)
+    errand.measure(place=place, noise=0.02)
+    errand.learn_corrections()
+    rng = np.random.default_rng(0)
+
+    def mean_total(link):
+        def policy(place, cost):
+            return link.step(measurement=rng.normal(place, 0.02), cost=cost).action
+
+        totals = []
+        for _ in range(6):
+            end, costs = travel(policy, rng)
+            link.end(measurement=end, cost=costs[-1], terminal=True)
+            totals.append(sum(costs))
+        return np.mean(totals)
+
+    with Loop(errand, seed=0) as loop:
+        before = mean_total(link := loop.plant())
+        loop.learn()
+        assert mean_total(link) < 0.7 * before
