@@ -214,3 +214,17 @@ def test_a_loop_that_ends_is_dropped_and_changes_nothing_for_the_others(rng):
         for theta in thetas
     ]
     assert simulator.run(thetas, scenarios).cost == pytest.approx(np.array(alone), abs=1e-4)
+
+
+def test_a_plant_on_a_moving_reference_has_nothing_in_store(rng):
+    problem = Problem("follower", horizon=10)
+    x, u = problem.state("x"), problem.action("u", bounds=(-0.2, 0.2))
+    problem.step(x=x + u)
+    problem.cost(track=(x - problem.forecast("goal")) ** 2)
+    goal = 2 * np.sin(np.arange(611) * np.pi / 60)
+    path = goal[:601] + rng.normal(0, 0.01, 601)
+    ahead = goal[np.arange(600)[:, None] + np.arange(11), None]
+    data = transitions(path, goal[1:601] - path[:-1], forecast=ahead)
+    simulator = Simulator(Twin(equations_of(problem), data[:100]))
+    simulator.price_states(np.zeros(0), rng)
+    assert abs(simulator.slope[0]) < 0.5

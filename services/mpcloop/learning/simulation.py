@@ -115,9 +115,7 @@ class Simulator:
         steps = min(PRICING_STEPS, int(affordable(self.twin.equations.model) / 2))
         runs = min(PRICING_RUNS, steps // usual_length(self.twin))
         scenarios = draw(self.twin, rng, max(4, runs // max(2, 2 * len(moved))))
-        *_, last = self.steps(theta[None], scenarios)  # so as to start where θ keeps the plant
-        start, going = scenarios.start.copy(), ~self.twin.endings.reached(last.next_state)
-        start[last.loops[going]] = last.next_state[going]
+        start = self._settled(theta, scenarios)
         nudges = np.diag(0.2 * self.twin.state_scale)[moved]
         starts = start[:, None] + np.vstack([nudges, -nudges])
         nearby = scenarios[np.repeat(np.arange(len(start)), starts.shape[1])]
@@ -127,6 +125,21 @@ class Simulator:
             up, down = self.run(theta[None], nearby).cost.reshape(len(start), 2, -1).mean(axis=0)
             change = (up - down) / (2 * self.weights(nearby)[0][0] * nudges.sum(axis=1))
             self.slope[moved] = change if np.isfinite(change).all() else 0
+
+    def _settled(self, theta: Array, scenarios: Scenarios) -> Array:
+        """Return where θ keeps the plant, as states from which the scenarios can start again.
+
+        Their forecasts start again too. A plant that tracks one would then be far from it, and the
+        slope would be that of catching up. So such a plant keeps its logged states.
+        """
+        twin, start = self.twin, scenarios.start.copy()
+        *_, last = self.steps(theta[None], scenarios)
+        moves, first = (last.decision.action, last.previous), scenarios.moment(0, last.loops)
+        ended, rewound = (twin.step(last.state, *moves, now)[1] for now in (last.moment, first))
+        if rewound.mean() - ended.mean() <= twin.costs(twin.data).std():
+            going = ~twin.endings.reached(last.next_state)
+            start[last.loops[going]] = last.next_state[going]
+        return start
 
     def _luck(self, state: Array, action: Array, now: Moment, offsets: Array, odds: Array) -> Array:
         terms = self.twin.equations.expected_cost(
