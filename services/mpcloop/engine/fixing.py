@@ -29,7 +29,6 @@ class Lease(NamedTuple):
     workspace: int
     bounds: Bounds
     action: Array
-    smoothing: float
 
 
 class FixingRunner:
@@ -64,10 +63,10 @@ class FixingRunner:
         return results, self._by_given_rows(gradients, forecast.shape[-2])
 
     @contextmanager
-    def lease(self, action: Array, smoothing: float) -> Iterator[Lease]:
+    def lease(self, action: Array) -> Iterator[Lease]:
         entry, pool = self._inner.entry_address, self._inner.alone
         workspace = pool.take()
-        yield Lease(entry, workspace.address, self._bounds, action.copy(), float(smoothing))
+        yield Lease(entry, workspace.address, self._bounds, action.copy())
         pool.idle.append(workspace)
 
     def _by_given_rows(self, gradients: Array, rows: int) -> Array:
@@ -87,7 +86,7 @@ def solve_fixed(lease: Lease, inputs: tuple, plan: Array, seconds: float, result
     _write_rows(rows, forecast, plan, lease.bounds)
     call_entry(lease.entry, (
         lease.workspace, 0, 1, state[0], rows[0], len(places), theta[0], constants[0],
-        lease.action, nothing, lease.smoothing, seconds, nothing, result, nothing, 0,
+        lease.action, nothing, 0.0, seconds, nothing, result, nothing, 0,
     ))  # fmt: skip
 
 

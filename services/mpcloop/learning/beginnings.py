@@ -28,7 +28,7 @@ class Beginnings:
         self._counts = np.array([len(first), data.last.sum(), len(data)])
         self._range = np.array([data.state.min(axis=0), data.state.max(axis=0)])
         first = first.spread(MOST)
-        self._columns: list[Array] = [first.state, first.previous_action, _given(first)]
+        self._columns: list[Array] = [first.state, first.previous_action, first.given]
         if earlier:
             self._counts += earlier._counts
             self._range = np.sort(np.vstack([self._range, earlier._range]), axis=0)[[0, -1]]
@@ -47,7 +47,7 @@ class Beginnings:
     def draw(self, rng: np.random.Generator, like: Transitions) -> tuple[Array, Array]:
         """Return a first state and its previous action for each row, or else the row's own."""
         states, previous, given = self._columns
-        peers = (_given(like)[:, None] == given).all(axis=2)
+        peers = (like.given[:, None] == given).all(axis=2)
         one, other = (peers * rng.random((2, *peers.shape))).argmax(axis=2)
         count = peers.sum(axis=1, keepdims=True)
         reach = rng.standard_normal(count.shape) / np.sqrt(np.maximum(count, 1))
@@ -59,7 +59,3 @@ class Beginnings:
             np.where(count, np.clip(start, *self._range), like.state),
             np.where(count, previous[one], like.previous_action),
         )
-
-
-def _given(data: Transitions) -> Array:
-    return np.c_[data.constants, data.present]

@@ -91,5 +91,5 @@ def _run_again(
     )
     costs, ends = np.zeros((2, *rows.shape))
     for t, step in enumerate(Simulator(twin).steps(theta[None], again)):
-        costs[t, step.loops], ends[t, step.loops] = step.cost, twin.endings.reached(step.next_state)
+        costs[t, step.loops], ends[t, step.loops] = step.cost, step.ended
     return rows, costs, ends

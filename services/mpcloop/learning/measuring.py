@@ -47,7 +47,7 @@ def measured_rise(twin: Twin, tried: Transitions, earlier: Transitions) -> Rise 
 
 def episodes_are_alike(twin: Twin, tried: Transitions) -> bool:
     """Say whether episodes end, and nothing but θ tells the later ones from the earlier."""
-    given = np.vstack([np.c_[data.present, data.constants] for data in (twin.data, tried)])
+    given = np.vstack([twin.data.given, tried.given])
     return _pays_by_episode(twin) and not np.ptp(given, axis=0).any()
 
 

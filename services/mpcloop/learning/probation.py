@@ -96,7 +96,7 @@ def _replayed(
     stored = np.zeros(2 * len(first))
     for t, step in enumerate(simulator.steps(thetas, scenarios)):
         # What is put in store counts at once, or buying early would look like a loss.
-        kept = simulator.left_in_store(step) * ~simulator.twin.endings.reached(step.next_state)
+        kept = simulator.left_in_store(step) * ~step.ended
         paid, stored[step.loops] = step.cost + discount * kept - stored[step.loops], kept
         run, theta = np.divmod(step.loops, 2)
         logged = t <= tried.remaining[first[run]]

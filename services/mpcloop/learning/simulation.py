@@ -17,7 +17,7 @@ from mpcloop.control import Decision, Memory
 from mpcloop.learning.budget import affordable
 from mpcloop.learning.scenarios import Scenarios, draw, usual_length
 from mpcloop.learning.twin import Moment, Twin
-from mpcloop.problem import Array, Indices
+from mpcloop.problem import Array, Indices, Mask
 
 PRICING_RUNS, PRICING_STEPS = 96, 14_000  # at most, unless each state would get too few
 
@@ -32,6 +32,7 @@ class Step:
     moment: Moment
     decision: Decision
     next_state: Array
+    ended: Mask  # the episode, with this step
     cost: Array
     luck: Array
     broken: Array
@@ -88,7 +89,7 @@ class Simulator:
                 coming = scenarios.moment(t + 1, which)
                 others = scenarios.offsets[t, which], scenarios.odds[t, which]
                 luck = ~ended * self._luck(following, decision.action, coming, *others)
-            yield Step(loops, state, previous, now, decision, following, cost, luck, broken)
+            yield Step(loops, state, previous, now, decision, following, ended, cost, luck, broken)
             state, previous, memory, now = following, decision.action, decision.memory, coming
             if ended.all():
                 return
@@ -137,8 +138,7 @@ class Simulator:
         moves, first = (last.decision.action, last.previous), scenarios.moment(0, last.loops)
         ended, rewound = (twin.step(last.state, *moves, now)[1] for now in (last.moment, first))
         if rewound.mean() - ended.mean() <= twin.costs(twin.data).std():
-            going = ~twin.endings.reached(last.next_state)
-            start[last.loops[going]] = last.next_state[going]
+            start[last.loops[~last.ended]] = last.next_state[~last.ended]
         return start
 
     def _luck(self, state: Array, action: Array, now: Moment, offsets: Array, odds: Array) -> Array:

@@ -43,6 +43,11 @@ class Transitions:
         """The first row of each forecast."""
         return self.forecast[:, 0]
 
+    @property
+    def given(self) -> Array:
+        """What each step was told apart from its state: the constants and the present forecast."""
+        return np.c_[self.constants, self.present]
+
     @cached_property
     def run_length(self) -> Indices:
         """For each row, how many rows lead up to it with no step missing."""

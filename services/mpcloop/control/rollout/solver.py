@@ -69,17 +69,16 @@ class DiscreteSolver(Solver):
         cheap = self.base.prices and base is None
         self.revisions = REVISIONS * cheap if revisions is None else revisions
         counts, self._shape = self.base.rules.counts, self._index.actions.shape
-        self.discrete = counts > 0
         self._trials = trials_of(counts, min(REVISED_STAGES, self.schema.horizon))
         self._places = self._index.actions.ravel()  # of the moves, in a result
-        self._decided = np.flatnonzero(np.tile(self.discrete, self.schema.horizon))
+        self._decided = np.flatnonzero(np.tile(self.schema.discrete, self.schema.horizon))
         self._decided_places = self._places[self._decided]
         self._search = self._compile_search()
 
     def vjp(self, solution: Solution, **options: Any) -> Product:
         """The discrete plan is held as it is."""
         plain = Solution(solution._index, solution._result, None, solution._pinned)
-        options["fixed"] = np.where(self.discrete, solution.actions, np.nan)
+        options["fixed"] = np.where(self.schema.discrete, solution.actions, np.nan)
         return super().vjp(plain, **options)
 
     def relaxed(self) -> engine.Solver:
@@ -96,7 +95,7 @@ class DiscreteSolver(Solver):
         if self.base.prices:
             return compiled_search(nobody, task)
         search_by_solves(Pricing(nobody, lambda plans: NOTHING), task)  # the parts for a batch
-        with self._runner.lease(NOTHING, 0.0) as lease:
+        with self._runner.lease(NOTHING) as lease:
             return compiled_search(Pricing(nobody, self._solves(lease, task)), task)
 
     def _old(self, warm: Solution, shape: tuple[int, ...]) -> Array:
@@ -124,7 +123,7 @@ class DiscreteSolver(Solver):
             given.fixed = moves.reshape(given.state.shape[:-1] + self._shape)
             return run(index, given, NOTHING, rows, smoothing, due - monotonic(), threads)
 
-        (moves, base_value, evaluations), result = self._searched(given, smoothing, task, held)
+        (moves, base_value, evaluations), result = self._searched(given, task, held)
         if result is None or gradient_rows:
             final = held(moves, gradient_rows, started + seconds)
         else:
@@ -135,7 +134,7 @@ class DiscreteSolver(Solver):
         return DiscreteSolution(final, relaxed, base_value, evaluations)
 
     def _searched(
-        self, given: Inputs, smoothing: float, task: Task, held: Callable[[Array], Solution]
+        self, given: Inputs, task: Task, held: Callable[[Array], Solution]
     ) -> tuple[Found, Array | None]:
         """Also return the best plan's result, if the search has kept it."""
         simulation = self.base.simulation(given)
@@ -143,7 +142,7 @@ class DiscreteSolver(Solver):
             return self._search(simulation, task), None
         if given.state.ndim > 1:
             return search_by_solves(Pricing(simulation, lambda plan: held(plan).value), task), None
-        with self._runner.lease(given.action, smoothing) as lease:
+        with self._runner.lease(given.action) as lease:
             solves = self._solves(lease, task)
             found, row = self._search(Pricing(simulation, solves), task)
         return found, None if row < 0 else solves.results[row].copy()
